@@ -126,7 +126,7 @@ def test_outputs_in_any_wrapping(model, wrap, method):
         ({"forget": range(97)}, InputError, "No record would be retained"),
         ({"ids": [1, 2]}, InputError, "2 ids for 97 records"),
         ({"epocs": 3}, InputError, "no option 'epocs'. Its options are factor, epochs, lr"),
-        ({"epochs": 2.5}, InputError, "epochs must be an integer"),
+        ({"epochs": 0}, InputError, "epochs must be a number above 0"),
         ({"method": "srub"}, InputError, "no method 'srub'"),
         ({"method": "retrain"}, InputError, "give the recipe"),
         ({"max_accuracy_drop": 0.02}, InputError, "needs a holdout"),
@@ -225,3 +225,20 @@ def test_as_a_method_obfuscate_takes_the_same_defaults():
 def test_a_wrecked_model_gets_a_notice(model, caplog):
     neural.unlearn(model, points(), 3, factor=1e-6, lr=1e-9)
     assert "retained records fell" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("epochs", "forget_epochs", "steps", "pushes"),
+    [(1.8, 0.3, 18, 3), (2, 1.5, 20, 15), (0.01, 0.01, 1, 1), (1, 0, 10, 0)],
+)
+def test_a_fraction_of_an_epoch_is_that_share_of_its_steps(epochs, forget_epochs, steps, pushes):
+    calls = []
+
+    def method(job):
+        def counting(name):
+            return lambda logits, batch: calls.append(name) or logits.square().mean()
+
+        job.train(epochs, 0.01, keep=counting("keep"), push=counting("push"), push_epochs=forget_epochs)
+
+    neural.unlearn(SMALL.fit(points()), points(103), range(3), method=method, batch_size=10)
+    assert calls == ["keep", "push"] * pushes + ["keep"] * (steps - pushes)

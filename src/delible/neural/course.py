@@ -5,6 +5,7 @@ figures without running, and the last of them puts back the weights and the opti
 """
 
 import hashlib
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -99,7 +100,7 @@ class Course:
             batches, steps = records.shuffled(batch_size), records.steps(batch_size)
             return {"epoch": epoch + 1, "loss": run_epoch(self.model, optimizer, plan, batches, epoch, steps)}
 
-        for epoch in range(plan.epochs):
+        for epoch in range(math.ceil(plan.epochs)):
             yield epoch
             self.step(run, optimizer)
 

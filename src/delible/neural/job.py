@@ -14,7 +14,7 @@ from delible.neural.course import Course
 from delible.neural.data import Batch, Records
 from delible.neural.evaluation import anchor_of, check_inputs, check_labels, check_model, forward
 from delible.neural.isolation import evaluating_with_gradients
-from delible.neural.loop import Objective, Plan, cross_entropy, on_device, trainable
+from delible.neural.loop import Objective, Plan, cross_entropy, on_device, steps_within, trainable
 from delible.neural.recipe import Recipe
 
 
@@ -45,33 +45,35 @@ class Job:
 
     def train(
         self,
-        epochs: int,
+        epochs: float,
         lr: float,
         *,
         keep: Objective = cross_entropy,
         push: Objective | None = None,
-        push_epochs: int = 0,
+        push_epochs: float = 0,
         **plan: Any,
     ) -> None:
         """Lower `keep` on the retained records and, for the first `push_epochs`, also `push` on the forgotten ones."""
-        pushing: Iterator[Batch] | None = None
+        pushing: Iterator[Batch] = iter(())
         anchor = anchor_of(self.model)
 
         def objective(logits: Tensor, batch: Batch) -> Tensor:
-            if push is None or pushing is None:
+            if push is None or (other := next(pushing, None)) is None:
                 return keep(logits, batch)
-            other = on_device(next(pushing), anchor)
+            other = on_device(other, anchor)
             with evaluating_with_gradients(self.model):  # BatchNorm must not take these records' statistics
                 return keep(logits, batch) + push(forward(self.model, other.inputs), other)
 
         augment = self.recipe.augment if self.recipe else None
         whole = Plan(epochs=epochs, lr=lr, objective=objective, augment=augment, clip=1.0, **plan)
         for epoch in self.course.epochs(whole, self.retained, self.batch_size):
-            pushing = self._forgotten_batches() if epoch < push_epochs else None
+            pushing = self._forgotten_batches(steps_within(push_epochs, epoch, self.retained.steps(self.batch_size)))
 
-    def _forgotten_batches(self) -> Iterator[Batch]:
-        """One for each step of an epoch, going round the forgotten records in random order."""
-        size, steps = min(self.batch_size, len(self.forgotten)), self.retained.steps(self.batch_size)
+    def _forgotten_batches(self, steps: int) -> Iterator[Batch]:
+        """One for each step, going round the forgotten records in random order."""
+        if not steps:
+            return
+        size = min(self.batch_size, len(self.forgotten))
         rounds = [
             np.random.permutation(self.forgotten.positions) for _ in range(-(-size * steps // len(self.forgotten)))
         ]

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from delible.checks import check_amount, check_count
+from delible.checks import check_amount
 from delible.errors import InputError, TrainingError
 from delible.neural.data import Batch
 from delible.neural.evaluation import anchor_of, check_inputs, check_labels, forward, placed
@@ -27,7 +28,7 @@ def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    epochs: int
+    epochs: float  # a fraction cuts the last one short
     lr: float
     objective: Objective = cross_entropy
     optimizer: str | Callable[..., torch.optim.Optimizer] = "adamw"
@@ -38,7 +39,7 @@ class Plan:
     movable: Mapping[nn.Parameter, Tensor] | None = None  # masks of the weights that may change
 
     def __post_init__(self) -> None:
-        check_count("epochs", self.epochs)
+        check_amount("epochs", self.epochs, zero=False)
         check_amount("lr", self.lr, zero=False)
         check_amount("weight_decay", self.weight_decay)
         if self.optimizer not in ("adamw", "sgd") and not callable(self.optimizer):
@@ -62,6 +63,11 @@ class Plan:
         return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
+def steps_within(epochs: float, epoch: int, steps: int) -> int:
+    """How many of an epoch's steps fall within the first `epochs`: at least one, if any part of it does."""
+    return 0 if epoch >= epochs else min(steps, max(1, round((epochs - epoch) * steps)))
+
+
 def trainable(model: nn.Module) -> list[nn.Parameter]:
     """Weights that the caller froze stay as they are, under every method."""
     if not (parameters := [one for one in model.parameters() if one.requires_grad]):
@@ -78,10 +84,11 @@ def run_epoch(
 ) -> float:
     """One pass, of at most `steps` batches. Returns the mean of the objective."""
     anchor, losses = anchor_of(model), []
+    count, title = steps_within(plan.epochs, epoch, steps), f"Epoch {epoch + 1} of {plan.epochs:g}"
     # Zeroing a gradient would not hold a weight still: decay and momentum move it anyway.
     held = [(weight, mask, weight.detach().clone()) for weight, mask in (plan.movable or {}).items()]
     with in_mode(model, training=True), torch.enable_grad():
-        for step, raw in enumerate(track(batches, f"Epoch {epoch + 1} of {plan.epochs}", steps), epoch * steps):
+        for step, raw in enumerate(track(islice(batches, count), title, count), epoch * steps):
             batch = on_device(raw, anchor)
             if plan.augment:
                 batch = batch._replace(inputs=plan.augment(batch.inputs))

@@ -161,7 +161,7 @@ class _Phases:
             epochs=self.options.max_flatten_epochs, lr=self.options.flatten_lr or 0, objective=objective, annealed=False
         )
         optimizer = plan.new_optimizer(trainable(self.course.model))
-        for number in range(plan.epochs):
+        for number in range(self.options.max_flatten_epochs):
             if row["unevenness"] <= self.options.epsilon:
                 return
             row = self.course.step(partial(epoch, number), optimizer)
@@ -183,7 +183,7 @@ class _Phases:
             run_epoch(self.course.model, optimizer, plan, batches, number, steps)
             return self.measure("b")
 
-        for number in range(plan.epochs):
+        for number in range(self.options.max_repair_epochs):
             if (row := self.course.step(partial(epoch, number), optimizer))["accuracy"] >= target:
                 return
         raise self._capped("b", row, f"accuracy is {row['accuracy']:.1%}, and the target is {target:.1%}")

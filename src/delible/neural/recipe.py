@@ -61,6 +61,7 @@ class Recipe:
     def __post_init__(self) -> None:
         if isinstance(self.build, nn.Module) or not callable(self.build):
             raise InputError("build must be a function that returns a new model, such as `lambda: Net()`.")
+        check_count("epochs", self.epochs)
         check_count("batch_size", self.batch_size)
         check_count("workers", self.workers, 0)
         check_amount("entropy_weight", self.entropy_weight)

@@ -63,7 +63,7 @@ def _train(task: _Task) -> list[State]:
     """The state after each stage. A stage trains on its slice and all earlier ones."""
     recipe, records, states = task.recipe, Records.of(task.dataset, task.recipe.workers), []
     # As in the paper, so that all stages together cost what the recipe's epochs would.
-    plan = plan_of(recipe, max(1, round(2 * recipe.epochs / (task.stages.stop + 1))))
+    plan = plan_of(recipe, epochs := max(1, round(2 * recipe.epochs / (task.stages.stop + 1))))
     with deterministic(task.threads), seeded(0):
         model = new_model(recipe, task.seed)
         optimizer = plan.new_optimizer(trainable(model))
@@ -71,7 +71,7 @@ def _train(task: _Task) -> list[State]:
             restore(model, optimizer, task.start)
         for stage in task.stages:
             members = [at for at, own in enumerate(task.slices) if own <= stage]
-            for epoch in range(plan.epochs if members else 0):
+            for epoch in range(epochs if members else 0):
                 reseed(seed := derive_seed(task.seed, stage, epoch))
                 order = records.take(sorted(members, key=lambda at: derive_seed(seed, *task.keys[at])))
                 batches = order.for_training(recipe.batch_size)

@@ -15,7 +15,7 @@ from delible.neural.job import Job
 
 
 def neggrad(
-    job: Job, *, beta: float = 0.8, cap: float = 2.0, forget_epochs: int = 3, epochs: int = 10, lr: float = 5e-3
+    job: Job, *, beta: float = 0.8, cap: float = 2.0, forget_epochs: float = 3.0, epochs: float = 10.0, lr: float = 5e-3
 ) -> None:
     check_amount("beta", beta, most=1, zero=False)
 

@@ -13,7 +13,7 @@ from delible.neural.job import Job
 from delible.neural.loop import trainable
 
 
-def salun(job: Job, *, share: float = 0.5, forget_epochs: int = 3, epochs: int = 10, lr: float = 5e-3) -> None:
+def salun(job: Job, *, share: float = 0.5, forget_epochs: float = 3.0, epochs: float = 10.0, lr: float = 5e-3) -> None:
     check_amount("share", share, most=1, zero=False)
     weights = trainable(job.model)
     totals = [torch.zeros_like(weight) for weight in weights]

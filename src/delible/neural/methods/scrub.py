@@ -24,8 +24,8 @@ def scrub(
     gamma: float = 0.99,
     alpha: float = 0.001,
     cap: float = 1.0,
-    forget_epochs: int = 3,
-    epochs: int = 10,
+    forget_epochs: float = 3.0,
+    epochs: float = 10.0,
     lr: float = 5e-3,
 ) -> None:
     check_amount("temperature", temperature, zero=False)

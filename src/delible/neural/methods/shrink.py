@@ -5,7 +5,7 @@ from delible.neural.job import Job
 from delible.neural.loop import trainable
 
 
-def shrink(job: Job, *, factor: float = 0.3, epochs: int = 10, lr: float = 5e-3) -> None:
+def shrink(job: Job, *, factor: float = 0.3, epochs: float = 10.0, lr: float = 5e-3) -> None:
     check_amount("factor", factor, most=1, zero=False)
     for weight in trainable(job.model):
         weight.data.mul_(factor)
