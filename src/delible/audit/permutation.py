@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 PERMUTATIONS = 1999
 _TAIL = 0.02  # a leak in a few records hardly moves the mean rank, so each end is counted too
-_BATCH_CELLS = 2**22
+_BATCH_CELLS = 2**19
 
 
 class Finding(NamedTuple):
@@ -67,10 +67,11 @@ def _sums(features: np.ndarray, member: np.ndarray, strata: list[np.ndarray], se
     sums = np.zeros((PERMUTATIONS + 1, len(features)))
     sums[0] = member @ whole
     for stratum in strata:
-        own, step = whole[stratum], max(1, _BATCH_CELLS // len(stratum))
-        for first in range(1, len(sums), step):
-            rows = sums[first : first + step]
-            rows += random.permuted(np.tile(member[stratum].astype(np.float64), (len(rows), 1)), axis=1) @ own
+        own, count, step = whole[stratum], member[stratum].sum(), max(1, _BATCH_CELLS // len(stratum))
+        for first in range(1, len(sums), step) if count else ():
+            # The `count` lowest draws are a uniform choice, found faster than by shuffling.
+            draws = random.random((len(rows := sums[first : first + step]), len(stratum)))
+            rows += np.less_equal(draws, np.partition(draws, count - 1)[:, count - 1, None], out=draws) @ own
     return sums
 
 
