@@ -3,7 +3,7 @@ DATA ?= data
 BENCH ?= speed
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-wheel test-oldest lint bench
 
 demo: .venv/.has-core
 	$(BIN)/delible demo
@@ -11,13 +11,23 @@ demo: .venv/.has-core
 test: .venv/.has-dev
 	$(BIN)/pytest -n 2 --dist loadgroup
 
+test-wheel:
+	PYTHON=$(PYTHON) .ci/wheel
+
+# Every dependency at the lower bound that pyproject.toml gives it. It downloads several GB of torch.
+test-oldest:
+	$(PYTHON) -m venv --clear build/oldest
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > build/oldest/bounds.txt
+	PIP_CONSTRAINT=$(CURDIR)/build/oldest/bounds.txt build/oldest/bin/pip install --quiet '.[dev]'
+	build/oldest/bin/pytest -n 2 --dist loadgroup
+
 lint: .venv/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 bench: .venv/.has-bench
-	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter speed paper networks,$(BENCH)),--data $(DATA))
+	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter speed paper networks cifar cifar.tuning,$(BENCH)),--data $(DATA)) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -63,6 +64,10 @@ def output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise InputError(f"Cannot write {target}: its folder does not exist or is read-only.")
     with replacing(target.resolve()) as stream:
         yield stream
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def json_bytes(value: Any, sort_keys: bool = False) -> bytes:

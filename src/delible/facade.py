@@ -14,11 +14,11 @@ class Store(BaseStore):
     are the command line's, and return what it prints with `--json`. Notices go to the logger "delible".
     """
 
-    def report(self, path: PathLike) -> None:
+    def report(self, output: PathLike) -> None:
         """Write one offline HTML page with the segments and the erasure history."""
         from delible.report.segments import segments_page  # matplotlib is slow to import
 
-        self._outputs([path])
-        with disk.output(path) as stream, self._opened() as (session, snapshot):
+        self._outputs([output])
+        with disk.output(output) as stream, self._opened() as (session, snapshot):
             shown = segments.describe(snapshot, session.resources.executor)
             stream.write(segments_page(shown, history(session), STATEMENT, NOT_COVERED).encode())

@@ -20,9 +20,9 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
-def listed(items: Iterable[object], most: int = 5, total: int | None = None) -> str:
-    """The first few items, with texts in quotes, and how many more there are."""
-    names = [quoted(item) if isinstance(item, str) else str(item) for item in items]
+def listed(items: Iterable[object], most: int = 5, total: int | None = None, quote: bool = True) -> str:
+    """The first few items, and how many more there are."""
+    names = [quoted(item) if quote and isinstance(item, str) else str(item) for item in items]
     more = (len(names) if total is None else total) - len(names[:most])
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 

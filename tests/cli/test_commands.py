@@ -57,6 +57,15 @@ def test_a_mistake_gets_a_message_and_status_2(here, store, command, message):
     assert message in run(*command.split(), status=2).stderr
 
 
+def test_the_reading_options_reach_each_command_that_reads_data(here):
+    (here / "a.csv").write_text("a|1,5\nb|gone\nc|9,5\n")
+    options = ["--separator", "|", "--no-header", "--decimal", "comma", "--blank", "gone"]
+    fitted = run_json("fit", "a.csv", "--id", "column_1", "-k", 1, "--store", "s", *options)
+    assert (fitted["means"], fitted["blanks"]) == ({"column_2": 5.5}, {"column_2": 1})
+    assert run_json("add", "s", "a.csv", *options)["rows"] == 6
+    assert run_json("predict", "s", "a.csv", "-o", "out.csv", *options)["rows"] == 3
+
+
 def test_users_text_cannot_steer_the_terminal(here):
     rows = customers().replace({"Oslo": "\x1b[2J[bold]Oslo\u202e"}).rename(columns={"spend": "\x1b]0;spend\x07"})
     rows.to_csv("customers.csv", index=False)
@@ -75,7 +84,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_demo(tmp_path):
-    text = run("demo", "--out", tmp_path / "demo").stdout
+    text = run("demo", "-o", tmp_path / "demo").stdout
     assert "but for the log: yes" in text
     assert "a fresh fit: yes" in text
     assert "DSR-1" in (tmp_path / "demo" / "report.html").read_text()

@@ -51,11 +51,17 @@ def test_audit_and_compare_from_a_recipe(here):
     )
     assert (result["verdict"], result["settings"]["models"]["references"]) == ("inconclusive", 2)
     assert result["at_risk"][0]["id"] in (here / "audit.html").read_text()
-    rows = run_json("neural", "compare", *request, "--weights", "0.safetensors", "--methods", "shrink,neggrad")[
-        "models"
-    ]
+    request += ["--weights", "0.safetensors", "--methods", "shrink,neggrad,obfuscate"]
+    options = ["shrink.epochs=1", "epochs=2", "flatten=all", "max_flatten_epochs=1"]
+    rows = run_json("neural", "compare", *request, *(f"--option={one}" for one in options))["models"]
     assert [row["method"] for row in rows[:2]] == ["original", "retrain"]
-    assert {row["method"] for row in rows[2:]} == {"shrink", "neggrad"}
+    assert {row["method"]: row["options"]["epochs"] for row in rows[2:4]} == {"shrink": 1, "neggrad": 2}
+    assert (rows[4]["method"], rows[4]["verdict"], rows[4].keys()) == ("obfuscate", None, rows[0].keys())
+    for option in ("epocs=1", "ssd.alpha=1", "shrink.cap=1"):
+        assert (
+            option[:-2].removeprefix("shrink.")
+            in run("neural", "compare", *request, "--option", option, status=2).stderr
+        )
 
 
 def test_only_no_leak_found_exits_with_0(tmp_path):

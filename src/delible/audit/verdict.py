@@ -107,7 +107,7 @@ def audit(
             "seed": int(seed),
             "permutations": PERMUTATIONS,
             "classes": shape[1],
-            "records": {name: len(one.loss) for name, one in by_set.items()},
+            "rows": {name: len(one.loss) for name, one in by_set.items()},
             "compared": {"forgotten": int(trial.member.sum()), "unseen": int((~trial.member).sum())},
             "models": {name: len(logits) for name, logits in models.items()}
             | {"references": len(known.logits) if known else 0},

@@ -103,6 +103,10 @@ def compare(
     ids: neural.Ids = None,
     ids_file: neural.IdsFile = None,
     methods: Annotated[str | None, Option(metavar="A,B", help="Default: all.")] = None,
+    option: Annotated[
+        list[str] | None,
+        Option(metavar="[METHOD.]NAME=VALUE", help="For that method, or all that have it. May be repeated."),
+    ] = None,
     references: ReferenceCount = 0,
     cache: Cache = None,
     scheduler: Scheduler = None,
@@ -120,7 +124,9 @@ def compare(
     names = None if methods is None else [name.strip() for name in methods.split(",")]
     training = {"count": references, "cache": cache, "scheduler": scheduler}
     bench = neural.workbench(recipe, data, image_size)
-    rows = bench.compare(weights, neural.listed_ids(ids, ids_file), unseen, names, training, seed)
+    rows = bench.compare(
+        weights, neural.listed_ids(ids, ids_file), unseen, names, neural.method_options(option), training, seed
+    )
     emit({"models": rows}, as_json, _compared(rows))
 
 

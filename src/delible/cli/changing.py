@@ -1,9 +1,8 @@
 """`delible fit`, `forget` and `add`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from delible.cli import options as shared
@@ -13,8 +12,8 @@ from delible.cli.startup import store_class
 from delible.errors import InputError
 
 
+@shared.with_reading
 def fit(
-    context: typer.Context,
     data: shared.Data,
     store: Annotated[Path, Option(metavar="DIR", help="A new or empty folder for the model and its records.")],
     id: Annotated[str | None, Option(metavar="COLUMN", help="Whose each row is. Default: row numbers from 1.")] = None,
@@ -31,14 +30,7 @@ def fit(
     ] = None,
     like: Annotated[Path | None, Option(metavar="DIR", help="Take all settings from another store.")] = None,
     skip_blank_ids: shared.SkipBlankIds = False,
-    separator: shared.Separator = None,
-    header: shared.Header = None,
-    skip_rows: shared.SkipRows = None,
-    encoding: shared.Encoding = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
-    missing: shared.Missing = None,
+    reading: Any = None,
     scheduler: shared.Scheduler = None,
     memory: shared.Memory = 1,
     as_json: shared.Json = False,
@@ -67,7 +59,7 @@ def fit(
             kinds={pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in kind} if kind else None,
             like=like,
             skip_blank_ids=skip_blank_ids,
-            reading=shared.reading(context),
+            reading=reading,
             scheduler=scheduler,
             memory=memory,
         )
@@ -113,21 +105,14 @@ def forget(
     emit(result, as_json, texts.forgotten(result))
 
 
+@shared.with_reading
 def add(
-    context: typer.Context,
     store: shared.StoreDir,
     data: shared.Data,
     id: shared.OtherId = None,
     readmit: Annotated[bool, Option("--readmit", help="Accept people who were erased before.")] = False,
     skip_blank_ids: shared.SkipBlankIds = False,
-    separator: shared.Separator = None,
-    header: shared.Header = None,
-    skip_rows: shared.SkipRows = None,
-    encoding: shared.Encoding = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
-    missing: shared.Missing = None,
+    reading: Any = None,
     scheduler: shared.Scheduler = None,
     memory: shared.Memory = 1,
     as_json: shared.Json = False,
@@ -139,6 +124,6 @@ def add(
       delible add segments new-customers.csv
     """
     result = store_class()(store, scheduler=scheduler, memory=memory).add(
-        data, id=id, readmit=readmit, skip_blank_ids=skip_blank_ids, reading=shared.reading(context)
+        data, id=id, readmit=readmit, skip_blank_ids=skip_blank_ids, reading=reading
     )
     emit(result, as_json, texts.added(result))

@@ -15,17 +15,18 @@ from delible.errors import InputError
 
 
 def demo(
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new folder for its files. Default: a temporary one.")
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="A new folder for its files. Default: a temporary one."),
     ] = None,
 ) -> None:
     """Fit, erase, verify and report on real data.
 
     \b
     Example:
-      delible demo --out demo
+      delible demo -o demo
     """
-    folder = (out or Path(tempfile.mkdtemp(prefix="delible-demo-"))).absolute()
+    folder = (output or Path(tempfile.mkdtemp(prefix="delible-demo-"))).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new folder.")

@@ -1,7 +1,7 @@
 """`delible predict`, `verify`, `show`, `log`, `report` and `export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -14,21 +14,14 @@ from delible.errors import InputError
 from delible.messages import counted
 
 
+@shared.with_reading
 def predict(
-    context: typer.Context,
     store: Annotated[Path, Argument(metavar="DIR", help="The store's folder, or the file that export wrote.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A CSV or .parquet file.")],
     data: Annotated[list[Path] | None, Argument(metavar="[DATA]...", help="Default: the stored records.")] = None,
     id: shared.OtherId = None,
     skip_blank_ids: shared.SkipBlankIds = False,
-    separator: shared.Separator = None,
-    header: shared.Header = None,
-    skip_rows: shared.SkipRows = None,
-    encoding: shared.Encoding = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
-    missing: shared.Missing = None,
+    reading: Any = None,
     scheduler: shared.Scheduler = None,
     memory: shared.Memory = 1,
     as_json: shared.Json = False,
@@ -40,7 +33,7 @@ def predict(
       delible predict segments prospects.csv -o clusters.csv
     """
     rows = store_class()(store, scheduler=scheduler, memory=memory).predict(
-        data or None, output=output, id=id, skip_blank_ids=skip_blank_ids, reading=shared.reading(context)
+        data or None, output=output, id=id, skip_blank_ids=skip_blank_ids, reading=reading
     )
     emit({"rows": rows, "output": str(output)}, as_json, [f"Wrote {counted(rows, 'row')} to {output}."])
 
@@ -95,6 +88,7 @@ def log(store: shared.StoreDir, as_json: shared.Json = False) -> None:
 def report(
     store: shared.StoreDir,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")],
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
 ) -> None:
     """Write one offline page with the segments and the history.
@@ -103,13 +97,14 @@ def report(
     Example:
       delible report segments -o segments.html
     """
-    store_class()(store).report(output)
+    store_class()(store, scheduler=scheduler).report(output)
     emit({"output": str(output)}, as_json, [f"Wrote {output}."])
 
 
 def export(
     store: shared.StoreDir,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The JSON file.")],
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
 ) -> None:
     """Write the model alone, with no records, as JSON.
@@ -118,5 +113,5 @@ def export(
     Example:
       delible export segments -o model.json
     """
-    exported = store_class()(store).export(output)
+    exported = store_class()(store, scheduler=scheduler).export(output)
     emit({"output": str(output), "fingerprint": exported["fingerprint"]}, as_json, [f"Wrote {output}."])

@@ -30,7 +30,7 @@ Settings = Annotated[
 
 def workbench(recipe: str, data: str, image_size: int | None) -> Any:
     try:
-        from delible.neural.files import Workbench
+        from delible.neural.workbench import Workbench
     except ImportError as error:
         if error.name != "torch":
             raise
@@ -159,4 +159,4 @@ def logits(
         --weights model.safetensors -o logits.npz
     """
     made = workbench(recipe, data, image_size).logits(weights, output)
-    emit(made, as_json, [f"Wrote {counted(made['records'], 'record')} to {output}. Accuracy: {made['accuracy']:.1%}."])
+    emit(made, as_json, [f"Wrote {counted(made['rows'], 'record')} to {output}. Accuracy: {made['accuracy']:.1%}."])

@@ -1,10 +1,12 @@
 """Arguments and options that several commands take."""
 
 import csv
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 import delible
@@ -19,20 +21,31 @@ SkipBlankIds = Annotated[bool, Option("--skip-blank-ids", help="Leave out rows w
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, or on a 'local' one.")]
 Memory = Annotated[float, Option(metavar="GB", help="What rows may take. Larger tables are streamed.")]
 
-Separator = Annotated[str | None, Option(metavar="CHAR", help="Between cells: a character, tab or whitespace.")]
-Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
-SkipRows = Annotated[int | None, Option(metavar="N", help="Lines above the table.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, such as cp1252.")]
-Decimal = Annotated[str | None, Option(metavar="point|comma", help="1,234.5 or 1.234,5.")]
-Dates = Annotated[str | None, Option(metavar="dmy|mdy", help="Whether 01/02/2024 has the day or the month first.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
-Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="Another text that means a blank. May be repeated.")]
+_READING = {
+    "separator": Annotated[str | None, Option(metavar="CHAR", help="Between cells: a character, tab or whitespace.")],
+    "header": Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")],
+    "skip_rows": Annotated[int | None, Option(metavar="N", help="Lines above the table.")],
+    "encoding": Annotated[str | None, Option(metavar="NAME", help="The text's encoding, such as cp1252.")],
+    "decimal": Annotated[str | None, Option(metavar="point|comma", help="1,234.5 or 1.234,5.")],
+    "dates": Annotated[str | None, Option(metavar="dmy|mdy", help="Whether 01/02/2024 has the day or month first.")],
+    "sheet": Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")],
+    "blank": Annotated[list[str] | None, Option(metavar="TEXT", help="Read this as a blank too. May be repeated.")],
+}
 
 
-def reading(context: typer.Context) -> Any:
-    """The `Reading` that a command's options describe."""
-    names = ("separator", "header", "skip_rows", "encoding", "decimal", "dates", "sheet")
-    return delible.Reading(**{name: context.params[name] for name in names}, missing=context.params["missing"] or ())
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the command's parameter `reading` as one option for each field of a `Reading`."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        given = {name: value for name in _READING if (value := options.pop(name)) is not None}
+        command(**options, reading=delible.Reading(**given))
+
+    own = list(inspect.signature(command).parameters.values())
+    at = [one.name for one in own].index("reading")
+    own[at : at + 1] = [own[at].replace(name=name, annotation=option) for name, option in _READING.items()]
+    run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+    return run
 
 
 def names(lists: list[str] | None) -> list[str] | None:

@@ -14,6 +14,7 @@ from delible.exact.jit import pinned
 from delible.exact.keys import hash_rows, number_repeats, part_of
 from delible.exact.sums import NO_WINDOW
 from delible.exact.threads import split, spread
+from delible.messages import counted, listed
 
 
 class Records:
@@ -84,9 +85,8 @@ class Records:
             if count == before:
                 unknown.append(id_)
         if unknown and not missing_ok:
-            more = f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else ""
             raise UnknownIdError(
-                f"Unknown id: {', '.join(map(repr, unknown[:5]))}{more}. Nothing was erased. "
+                f"Found {counted(len(unknown), 'unknown id')}: {listed(unknown)}. Nothing was erased. "
                 "Ids are compared as text, and one that was already erased is unknown."
             )
         return self._found[:count]

@@ -224,7 +224,7 @@ def _unary(name: str) -> Any:
     return intrinsic(apply)
 
 
-sqrt, absolute, rint = _unary("sqrt"), _unary("fabs"), _unary("rint")
+sqrt, absolute = _unary("sqrt"), _unary("fabs")
 
 
 @intrinsic

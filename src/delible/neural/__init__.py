@@ -17,7 +17,7 @@ from delible.neural.recipe import Recipe
 from delible.neural.references import train_references
 from delible.neural.resnet import ResNet18
 from delible.neural.result import Result
-from delible.neural.sisa import SISA
+from delible.neural.sisa import SISA, Retraining
 from delible.neural.unlearning import unlearn
 from delible.neural.weights import load_weights, save_weights
 
@@ -30,6 +30,7 @@ __all__ = [
     "Recipe",
     "ResNet18",
     "Result",
+    "Retraining",
     "TrainingError",
     "load_weights",
     "logits",

@@ -1,7 +1,7 @@
 """Auditing networks: from models and datasets to the audit's arrays, and several methods side by side."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from delible.neural.data import Records, ids_of, own_ids
 from delible.neural.evaluation import score
 from delible.neural.recipe import Recipe
 from delible.neural.references import train_references
+from delible.neural.result import Result
 from delible.neural.unlearning import split, unlearn
 
 _VERDICTS = ("no_leak_found", "inconclusive", "model_damaged", "leak_found")
@@ -42,6 +43,7 @@ class Case:
         self._labels = np.empty(0)
 
     def logits(self, model: nn.Module) -> np.ndarray:
+        """It also notes the labels for `audit`, which would take a pass of their own."""
         scores = [score(model, part) for part in self._parts]
         self._labels = np.concatenate([one.labels.numpy() for one in scores])
         return np.concatenate([one.logits.numpy() for one in scores])
@@ -86,39 +88,42 @@ def _same_records(owners: list[str], others: list[str], dataset: Any, unseen: An
     return not set(Records(dataset, pairs[:, 0]).digests()).isdisjoint(Records(unseen, pairs[:, 1]).digests())
 
 
-def summary_row(name: str, guarantee: str | None, seconds: float | None, result: AuditResult) -> dict[str, Any]:
-    facts = {
-        "verdict": result.verdict,
-        "reason": result.reason,
-        **result.candidate,
-        "accuracy": result.accuracy["candidate"],
-    }
-    return {"method": name, "guarantee": guarantee, "seconds": seconds, **facts}
+def _summary(made: Result | None, found: AuditResult) -> dict[str, Any]:
+    how = {name: made and getattr(made, name) for name in ("method", "options", "guarantee", "seconds")}
+    facts = {"verdict": found.verdict, "reason": found.reason, "accuracy": found.accuracy["candidate"]}
+    return how | {"method": how["method"] or "original"} | facts | found.candidate
 
 
 def compare(
-    case: Case, original: nn.Module, names: Sequence[str], seed: int, references: References | None
+    case: Case, original: nn.Module, chosen: Mapping[str, dict[str, Any]], seed: int, references: References | None
 ) -> list[dict[str, Any]]:
-    """The original, a retrain, and then each method at its defaults: by verdict, accuracy to the point, and time."""
+    """The original, a retrain, and then each method with its options: by verdict, accuracy to the point, and time."""
     controls: dict[str, Any] = {"original": case.logits(original), "references": references, "seed": seed}
-    rows, failed = [], []
-    for name in dict.fromkeys(["retrain", *names]):
+    rows: list[dict[str, Any]] = []
+    failed = []
+    for name, options in {"retrain": {}, **chosen}.items():
         log.info(f"Running {name}.")
         start = time.perf_counter()
         try:
             result = unlearn(
-                original, case.dataset, case.forget, erased=case.erased, method=name, recipe=case.recipe, seed=seed
+                original,
+                case.dataset,
+                case.forget,
+                erased=case.erased,
+                method=name,
+                recipe=case.recipe,
+                seed=seed,
+                **options,
             )
         except TrainingError as error:
             if name == "retrain":
                 raise
-            failed.append(
-                {"method": name, "verdict": None, "reason": str(error), "seconds": time.perf_counter() - start}
-            )
+            facts = {"method": name, "options": options, "guarantee": "approximate", "reason": str(error)}
+            failed.append(dict.fromkeys(rows[0]) | facts | {"seconds": time.perf_counter() - start})
             continue
         logits = case.logits(result.model)
         controls.setdefault("retrained", [logits])
-        rows.append(summary_row(name, result.guarantee, result.seconds, case.audit(logits, **controls)))
+        rows.append(_summary(result, case.audit(logits, **controls)))
     if failed:
         log.warning(f"No result from {listed(row['method'] for row in failed)}.")
     ranked = sorted(
@@ -126,7 +131,7 @@ def compare(
         key=lambda row: (_VERDICTS.index(row["verdict"]), -round(row["accuracy"]["unseen"], 2), row["seconds"]),
     )
     return [
-        summary_row("original", None, None, case.audit(controls["original"], **controls)),
+        _summary(None, case.audit(controls["original"], **controls)),
         rows[0],
         *ranked,
         *failed,

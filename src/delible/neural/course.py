@@ -38,7 +38,7 @@ class Course:
     ) -> None:
         self.model, self.seed = model, seed
         self.history: list[Row] = []
-        self.observe: Callable[[Row], Row] = lambda row: {}  # further figures, after each step
+        self.observe: Callable[[], Row] = dict  # further figures, after each change
         self.kept: State = {}  # weights that the observer has set aside
         self._path = None if checkpoint is None else Path(checkpoint)
         self._said = 0.0
@@ -65,8 +65,10 @@ class Course:
             log.warning(f"Starting afresh: {path} was for other data or settings.")
             path.unlink()
 
-    def step(self, action: Callable[[], Row], optimizer: torch.optim.Optimizer | None = None) -> Row:
-        """Whatever changes the model, or measures it for a decision, must be the action of a step."""
+    def step(
+        self, action: Callable[[], Row], optimizer: torch.optim.Optimizer | None = None, changes: bool = True
+    ) -> Row:
+        """Whatever changes the model, or only measures it for a decision, must be the action of a step."""
         number, (state, recorded) = len(self.history), self._saved
         if number < len(recorded):
             if number == len(recorded) - 1:
@@ -80,7 +82,7 @@ class Course:
         except TrainingError as error:
             error.history = self.history
             raise
-        self.history.append(row := row | self.observe(row) | {"seconds": self.seconds})
+        self.history.append(row := row | (self.observe() if changes else {}) | {"seconds": self.seconds})
         if row["seconds"] - self._said >= _QUIET:
             self._said = row["seconds"]
             log.info(

@@ -57,7 +57,7 @@ class Plan:
             group["initial_lr"] = group["lr"]
         return optimizer
 
-    def rate(self, step: int, steps: int) -> float:
+    def rate(self, step: int, steps: float) -> float:
         if not self.annealed:
             return 1.0
         return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2

@@ -102,7 +102,7 @@ def obfuscate(
 
 def run(course: Course, records: Records, batch_size: int, options: Options) -> None:
     phases = _Phases(course, records, batch_size, options)
-    start = course.step(partial(phases.measure, "start"))
+    start = course.step(partial(phases.measure, "start"), changes=False)
     if options.flatten == "output":
         layer = _output_layer(course.model, records)
         scale = course.step(partial(phases.flatten_output, layer))["scale"]

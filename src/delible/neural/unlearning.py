@@ -134,10 +134,9 @@ def split(records: Records, owners: list[str], forget: Any, erased: Any = ()) ->
     return retained, records.take(np.array([id_ in wanted for id_ in owners]))
 
 
-def _observe(course: Course, holdout: Records, floor: float | None, row: Row) -> Row:
+def _observe(course: Course, holdout: Records, floor: float | None) -> Row:
     accuracy = score(course.model, holdout).accuracy
-    # A step that only measured the original is no state to fall back on.
-    within = floor is not None and accuracy >= floor and row.get("phase") != "start"
+    within = floor is not None and accuracy >= floor
     if within:
         course.kept = state_of(course.model)
     return {"holdout_accuracy": accuracy} | ({} if floor is None else {"within_budget": within})
@@ -149,14 +148,14 @@ def _keep_to_budget(course: Course, floor: float, exact: bool) -> None:
     if course.history[-1]["within_budget"]:
         return
     if exact or not course.kept:  # part of a retrain is not the recipe's model
-        best = course.history[-1:] if exact else [row for row in course.history if row.get("phase") != "start"]
+        best = course.history[-1:] if exact else [row for row in course.history if "within_budget" in row]
         raise TrainingError(
             f"No result is within max_accuracy_drop: the best had {max(row['holdout_accuracy'] for row in best):.1%} "
             f"on the holdout, and {floor:.1%} is needed. Allow a larger drop, or give the method more epochs.",
             course.history,
         )
     course.model.load_state_dict(course.kept)
-    last = max(number for number, row in enumerate(course.history, 1) if row["within_budget"])
+    last = max(number for number, row in enumerate(course.history, 1) if row.get("within_budget"))
     log.warning(f"Returned the model of step {last} of {len(course.history)}, the last within max_accuracy_drop.")
 
 

@@ -3,7 +3,6 @@
 import pickle
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 import delible
-from delible.disk import json_bytes, output
+from delible.disk import json_bytes, output, timestamp
 from delible.errors import InputError
 from delible.messages import listed
 from delible.neural.course import PathLike
@@ -41,7 +40,7 @@ def save_weights(model: nn.Module, path: PathLike, made: Mapping[str, Any] | Non
     record = {
         "delible": "weights",
         "format": FORMAT,
-        "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "time": timestamp(),
         "versions": {"delible": delible.__version__, "torch": str(torch.__version__)},
         "digest": digest_of(state),
         "made": dict(made or {}),

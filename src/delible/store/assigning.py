@@ -1,7 +1,8 @@
 """Assigning rows to clusters, by a store's model or by its export, which holds no records."""
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,17 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from delible.cluster import predict
-from delible.disk import read_json
+from delible.disk import output, read_json
 from delible.errors import InputError
 from delible.exact.executors import Executor
 from delible.exact.ids import TEXT
 from delible.exact.sums import LARGEST
 from delible.messages import counted, log, quoted
+from delible.store.population import Resources
 from delible.store.shards import ShardFile
 from delible.store.snapshot import Snapshot
+from delible.store.source import Source
 from delible.table.encoding import Encoding, Numeric, encode, label_places, width_of, with_all_fills
 from delible.table.intake import Incoming, Part
 from delible.table.schema import CATEGORICAL, KINDS, Schema
+from delible.table.writing import write_table
 
 FORMAT = 1
 RULE = (
@@ -94,7 +98,27 @@ def _moved_in(old: Assigner, new: Assigner, layout: pa.Schema, shard: ShardFile)
     return pa.record_batch([records[0], before, after], schema=layout).filter(before != after)
 
 
-def assign_incoming(
+def deliver(batches: Iterable[pa.RecordBatch], layout: pa.Schema, path: str | os.PathLike[str] | None) -> Any:
+    """A table; or, if they are written to a file, the number of rows."""
+    if path is None:
+        return pa.Table.from_batches(list(batches), layout)
+    with output(path) as stream:
+        return write_table(stream, str(path), layout, batches)
+
+
+def assign_source(
+    assigner: Assigner, source: Source, resources: Resources
+) -> tuple[Iterator[pa.RecordBatch], pa.Schema]:
+    schema, intake = assigner.schema, source.intake(assigner.schema, resources)
+    id_column, id_name = source.id_column(schema), source.id or schema.id_name
+    if source.id is None and schema.id and intake.headers and not any(one.find(schema.id) for one in intake.headers):
+        log.warning(f"The data has no column {quoted(schema.id)}, so the output has row numbers. See --id.")
+        id_column, id_name = None, "row"
+    incoming, layout = intake.conform(id_column, schema, source.skip_blank_ids), result_layout(id_name, "cluster")
+    return _assign_incoming(assigner, incoming, layout, resources.executor), layout
+
+
+def _assign_incoming(
     assigner: Assigner, incoming: Incoming, layout: pa.Schema, executor: Executor
 ) -> Iterator[pa.RecordBatch]:
     unknown: Counter[str] = Counter()

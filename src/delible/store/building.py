@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from delible.disk import replacing
 from delible.exact.ids import TEXT
-from delible.store.journal import named_among
+from delible.exact.pseudonyms import named_among
 from delible.store.population import keys_of
 from delible.store.shards import ShardFile, canonical, shard_of, write_shard
 from delible.table.intake import Part

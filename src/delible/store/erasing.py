@@ -7,10 +7,10 @@ from typing import IO, Any, NamedTuple
 
 from delible.disk import json_bytes, output
 from delible.errors import DamagedStoreError, UnknownIdError
+from delible.exact.pseudonyms import named_among
 from delible.messages import counted, listed, log
 from delible.store import changes, receipts
 from delible.store.assigning import moved_rows, result_layout
-from delible.store.journal import named_among
 from delible.store.lookalikes import describe_lookalikes
 from delible.store.segments import renumbered
 from delible.store.session import Session

@@ -8,30 +8,21 @@ import hmac
 import json
 import os
 import secrets
-from collections.abc import Container, Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from delible.disk import json_bytes, replacing, sync_folder
+from delible.disk import json_bytes, replacing, sync_folder, timestamp
 from delible.errors import StoreError
 from delible.exact.fingerprint import canonical_json
+from delible.exact.pseudonyms import pseudonyms
 from delible.store.shards import damaged
 
 FORMAT = 1
 KEY_VARIABLE = "DELIBLE_KEY_FILE"
 
 Entry = dict[str, Any]
-
-
-def pseudonyms(key: bytes, ids: Iterable[str]) -> list[str]:
-    return [hmac.digest(key, b"id:" + id_.encode(), "sha256")[:16].hex() for id_ in ids]
-
-
-def named_among(ids: Sequence[str], key: bytes, names: Container[str]) -> list[str]:
-    """The ids whose pseudonyms are among `names`."""
-    return [id_ for id_, name in zip(ids, pseudonyms(key, ids), strict=True) if name in names]
 
 
 class Journal:
@@ -98,7 +89,7 @@ class Journal:
 
     def draft(self, action: str, facts: dict[str, Any], people: Iterable[str]) -> Entry:
         """The next entry. `people` are the ids that it erases or readmits."""
-        number, time = len(self) + 1, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        number, time = len(self) + 1, timestamp()
         entry = {"format": FORMAT, "entry": number, "time": time, "action": action, **facts}
         entry["pseudonyms"] = sorted(pseudonyms(self.key, people))
         return entry | {"seal": self._seal(entry, self.entry(number - 1)["seal"] if number > 1 else "")}

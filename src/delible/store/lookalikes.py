@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from delible.exact.executors import Executor
 from delible.exact.ids import TEXT
-from delible.messages import quoted
+from delible.messages import listed, quoted
 from delible.store.shards import ShardFile
 
 
@@ -33,5 +33,4 @@ def describe_lookalikes(shards: list[ShardFile], ids: list[str], executor: Execu
         for id_, loose in zip(ids, wanted.to_pylist(), strict=True)
         if loose in stored
     ]
-    more = f" and {len(pairs) - 5:,} more" if len(pairs) > 5 else ""
-    return f" Ids are compared as text, and the store has {', '.join(pairs[:5])}{more}." if pairs else ""
+    return f" Ids are compared as text, and the store has {listed(pairs, quote=False)}." if pairs else ""

@@ -38,7 +38,7 @@ def issue(journal: Journal, entry: Entry, snapshot: Snapshot) -> dict[str, Any]:
         "delible": "receipt",
         "format": FORMAT,
         **{name: entry[name] for name in _FROM_ENTRY},
-        "method": snapshot.settings.clustering.algorithm,
+        "algorithm": snapshot.settings.clustering.algorithm,
         "guarantee": "exact",
         "statement": STATEMENT,
         "fingerprint": snapshot.fingerprint,

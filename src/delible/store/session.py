@@ -8,10 +8,11 @@ from pathlib import Path
 
 from delible.disk import make_private_folder
 from delible.errors import DamagedStoreError
+from delible.exact.pseudonyms import named_among
 from delible.messages import log
 from delible.store import changes
 from delible.store.folder import Folder
-from delible.store.journal import Entry, Journal, named_among
+from delible.store.journal import Entry, Journal
 from delible.store.population import Resources
 from delible.store.shards import ShardFile
 from delible.store.snapshot import Snapshot, load_snapshot

@@ -1,33 +1,30 @@
 """`Store`: the verbs of the table workflow. Each checks its arguments and hands the work on."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
-
-import pyarrow as pa
 
 from delible import disk
 from delible.cluster.algorithms import ALGORITHMS
 from delible.cluster.settings import Settings
 from delible.errors import DamagedStoreError, InputError
 from delible.exact.executors import executor_for
-from delible.messages import counted, log, quoted
+from delible.messages import counted, log
 from delible.store import adding, erasing, segments, verification
-from delible.store.assigning import Assigner, assign_incoming, assign_stored, result_layout
+from delible.store.assigning import Assigner, assign_source, assign_stored, deliver, result_layout
 from delible.store.folder import Folder
 from delible.store.population import Resources
 from delible.store.receipts import read_receipt
 from delible.store.session import Session, created, opened
 from delible.store.snapshot import Snapshot, StoreSettings
+from delible.store.source import Source
 from delible.table.encoding import SCALES
 from delible.table.id_lists import read_id_list, tidy_ids
-from delible.table.intake import Choices, Incoming, Intake
+from delible.table.intake import Choices
 from delible.table.reading import Reading
-from delible.table.schema import Schema
 from delible.table.sources import paths_in
-from delible.table.writing import write_table
 
 PathLike = str | os.PathLike[str]
 MEMORY = 1.0  # GB
@@ -47,7 +44,7 @@ class BaseStore:
 
     @classmethod
     def open(cls, path: PathLike, *, scheduler: Any = None, memory: float = MEMORY) -> Self:
-        """Open a store, and make good any change that was interrupted.
+        """Open a store, and make good any change that was interrupted. An export opens too, for `predict` alone.
 
         Parameters
         ----------
@@ -57,6 +54,9 @@ class BaseStore:
             Gigabytes that rows may take here. Larger tables are streamed from disk, with the same result.
         """
         store = cls(path, scheduler=scheduler, memory=memory)
+        if store.path.is_file():
+            Assigner.load(store.path)
+            return store
         with store._opened():
             return store
 
@@ -109,6 +109,7 @@ class BaseStore:
         """
         store = cls(path, scheduler=scheduler, memory=memory)
         Folder(store.path).refuse_occupied()
+        source = Source(data, id, skip_blank_ids, reading)
         chosen = {"algorithm": algorithm, "n_clusters": k, "seed": seed, "max_iter": max_iter}
         if like is None:
             clustering = _clustering(chosen, scale)
@@ -120,16 +121,14 @@ class BaseStore:
         with store._resources() as resources:
             if like is None:
                 choices = Choices(None if columns is None else _names(columns), _names(exclude or ()), kinds or {})
-                wanted = [*_names([] if id is None else id), *(choices.columns or ()), *choices.exclude, *choices.kinds]
-                intake = Intake(data, wanted, reading or Reading(), *resources)
-                incoming = intake.infer(None if id is None else str(id), choices, skip_blank_ids)
+                incoming = source.infer(choices, resources)
                 if clustering.n_clusters > incoming.rows:
                     raise InputError(
                         f"k is {clustering.n_clusters:,}, but the data has {counted(incoming.rows, 'row')}."
                     )
                 settings = StoreSettings(clustering, incoming.schema, scale or "standard")
             else:
-                incoming = _conform(data, id, settings.schema, skip_blank_ids, reading, resources)
+                incoming = source.conform(settings.schema, resources)
             with created(store.path, resources) as session:
                 adding.fit(session, settings, incoming)
         return store
@@ -188,7 +187,7 @@ class BaseStore:
         with self._opened() as (session, snapshot):
             if id is None and snapshot.settings.schema.id is None:
                 raise InputError("This store's ids are row numbers, so new rows need ids of their own. Give --id.")
-            incoming = _conform(data, id, snapshot.settings.schema, skip_blank_ids, reading, session.resources)
+            incoming = Source(data, id, skip_blank_ids, reading).conform(snapshot.settings.schema, session.resources)
             return adding.add(session, snapshot, incoming, readmit)
 
     def predict(
@@ -203,20 +202,20 @@ class BaseStore:
         """Each row's id and `cluster`: of `data` in its order, or of the stored records in theirs.
 
         Returns an Arrow table. With `output`, a CSV or `.parquet` file, it writes them there and returns their number.
-        `Store(path)` of an export can do this too, and nothing else.
         """
         self._outputs([output], data)
+        source = Source(data, id, skip_blank_ids, reading)
         if self.path.is_file():
             assigner = Assigner.load(self.path)
             if data is None:
                 raise InputError("An export holds no records, so give the data to assign.")
             with self._resources() as resources:
-                return _assign(assigner, data, output, id, skip_blank_ids, reading, resources)
+                return deliver(*assign_source(assigner, source, resources), output)
         with self._opened() as (session, snapshot):
             if data is not None:
-                return _assign(Assigner.of(snapshot), data, output, id, skip_blank_ids, reading, session.resources)
+                return deliver(*assign_source(Assigner.of(snapshot), source, session.resources), output)
             layout = result_layout(snapshot.settings.schema.id_name, "cluster")
-            return _deliver(assign_stored(snapshot, layout, session.resources.executor), layout, output)
+            return deliver(assign_stored(snapshot, layout, session.resources.executor), layout, output)
 
     def verify(
         self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: PathLike | None = None
@@ -246,14 +245,14 @@ class BaseStore:
         with self._opened() as (session, _):
             return history(session)
 
-    def export(self, path: PathLike | None = None) -> dict[str, Any]:
-        """The centres and the encoding: enough to assign clusters, with no records. `path` gets them as JSON."""
-        self._outputs([path])
+    def export(self, output: PathLike | None = None) -> dict[str, Any]:
+        """The centres and the encoding: enough to assign clusters, with no records. `output` gets them as JSON."""
+        self._outputs([output])
         with self._opened() as (session, snapshot):
             segments.describe(snapshot, session.resources.executor)  # for its warning of small segments
             exported = Assigner.of(snapshot).to_dict() | {"fingerprint": snapshot.fingerprint}
-        if path is not None:
-            with disk.output(path) as stream:
+        if output is not None:
+            with disk.output(output) as stream:
                 stream.write(disk.json_bytes(exported))
         return exported
 
@@ -291,40 +290,6 @@ class BaseStore:
 def history(session: Session) -> list[dict[str, Any]]:
     hidden = ("format", "pseudonyms", "seal")
     return [{name: entry[name] for name in entry if name not in hidden} for entry in session.journal.entries()]
-
-
-def _assign(
-    assigner: Assigner,
-    data: Any,
-    output: PathLike | None,
-    id: str | None,
-    skip_blank_ids: bool,
-    reading: Reading | None,
-    resources: Resources,
-) -> Any:
-    schema, id = assigner.schema, None if id is None else str(id)
-    intake = Intake(data, [id or schema.id or "", *schema.kinds], reading or Reading(), *resources)
-    id_column, id_name = schema.id if id is None else id, id or schema.id_name
-    if id is None and schema.id and intake.headers and not any(header.find(schema.id) for header in intake.headers):
-        log.warning(f"The data has no column {quoted(schema.id)}, so the output has row numbers. See --id.")
-        id_column, id_name = None, "row"
-    incoming, layout = intake.conform(id_column, schema, skip_blank_ids), result_layout(id_name, "cluster")
-    return _deliver(assign_incoming(assigner, incoming, layout, resources.executor), layout, output)
-
-
-def _deliver(batches: Iterable[pa.RecordBatch], layout: pa.Schema, output: PathLike | None) -> Any:
-    if output is None:
-        return pa.Table.from_batches(list(batches), layout)
-    with disk.output(output) as stream:
-        return write_table(stream, str(output), layout, batches)
-
-
-def _conform(
-    data: Any, id: str | None, schema: Schema, skip_blank_ids: bool, reading: Reading | None, resources: Resources
-) -> Incoming:
-    id_column = schema.id if id is None else str(id)
-    intake = Intake(data, [id_column or "", *schema.kinds], reading or Reading(), *resources)
-    return intake.conform(id_column, schema, skip_blank_ids)
 
 
 def _names(names: Any) -> list[str]:

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from delible.cluster.divide import default_leaves
 from delible.errors import StoreError
 from delible.exact.ids import TEXT
+from delible.exact.pseudonyms import named_among
 from delible.messages import counted, listed, log, quoted
 from delible.store import changes, receipts
-from delible.store.journal import named_among
 from delible.store.lookalikes import describe_lookalikes
 from delible.store.session import Session
 from delible.store.shards import ShardFile, canonical, damaged, read_parquet, shard_of

@@ -43,10 +43,10 @@ def _among(texts: pa.Array, words: tuple[str, ...]) -> pa.Array:
 class Cells:
     """Readings are kept, so that a table in memory is parsed once for both its survey and its records."""
 
-    def __init__(self, values: pa.Array, missing: tuple[str, ...] = ()) -> None:
+    def __init__(self, values: pa.Array, blank_texts: tuple[str, ...] = ()) -> None:
         self.categorical = pa.types.is_dictionary(values.type)
         self.values = values.dictionary_decode() if self.categorical else values
-        self.missing = missing
+        self.blank_texts = blank_texts
         self._readings: dict[str, pa.Array] = {}
 
     @cached_property
@@ -75,7 +75,9 @@ class Cells:
             values = _null_where(pc.is_nan(values), values)
         texts = tidy(values)
         return (
-            _null_where(_among(texts, tuple(text.lower() for text in self.missing)), texts) if self.missing else texts
+            _null_where(_among(texts, tuple(text.lower() for text in self.blank_texts)), texts)
+            if self.blank_texts
+            else texts
         )
 
     @cached_property
@@ -91,7 +93,7 @@ class Cells:
     def plain(self) -> pa.Array | None:
         """The numbers, if every cell is blank or plainly one."""
         numbers = None
-        if not self.missing:
+        if not self.blank_texts:
             numbers = parse_plain(self.values) if self.typed is None else self._typed_numbers()
         if numbers is None and self.typed in (None, "number"):
             numbers = parse_plain(self.texts)

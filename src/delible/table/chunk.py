@@ -77,16 +77,16 @@ class Chunk:
         return f"{self.header.source}, {self.unit}{'s' * (len(lines) > 1)} {listed(lines[:5], total=len(lines))}"
 
     def filter(self, keep: pa.Array) -> "Chunk":
-        columns = {name: Cells(cells.values.filter(keep), cells.missing) for name, cells in self.columns.items()}
+        columns = {name: Cells(cells.values.filter(keep), cells.blank_texts) for name, cells in self.columns.items()}
         for name, cells in columns.items():
             cells.categorical = self.columns[name].categorical
         return replace(self, columns=columns, lines=self.lines[pc.indices_nonzero(keep).to_numpy()])
 
 
 def new_chunk(
-    header: Header, arrays: Iterable[pa.Array], lines: np.ndarray, unit: str, missing: tuple[str, ...]
+    header: Header, arrays: Iterable[pa.Array], lines: np.ndarray, unit: str, blank_texts: tuple[str, ...]
 ) -> Chunk:
-    columns = {name: Cells(array, missing) for name, array in zip(header.names, arrays, strict=True)}
+    columns = {name: Cells(array, blank_texts) for name, array in zip(header.names, arrays, strict=True)}
     chunk = Chunk(header, columns, lines, unit)
     for name, cells in columns.items():
         if cells.values.type in (pa.string(), pa.large_string()) and cells.values.nbytes > limits.CELL_BYTES:

@@ -52,7 +52,7 @@ class Delimited:
                 lines if self.stop is None else lines._replace(length=self.stop - self.start)
             ):
                 arrays, numbers = self._parse_regular(block, line) or self._parse_irregular(block, line)
-                chunk = without_empty_rows(new_chunk(self.header, arrays, numbers, "line", self.reading.missing))
+                chunk = without_empty_rows(new_chunk(self.header, arrays, numbers, "line", self.reading.blank))
                 if len(chunk):
                     yield (last := replace(chunk, notes=notes))
         if last and self.stop is None:

@@ -23,7 +23,7 @@ class Reading:
     decimal : "point" for 1,234.5 or "comma" for 1.234,5
     dates : "dmy" or "mdy", for dates such as 01/02/2024
     sheet : the name of a workbook's sheet
-    missing : further texts that mean a blank, such as "unknown". Never applied to ids.
+    blank : further texts that mean a blank, such as "unknown". Never applied to ids.
     """
 
     separator: str | None = None
@@ -33,14 +33,14 @@ class Reading:
     decimal: Literal["point", "comma"] | None = None
     dates: Literal["dmy", "mdy"] | None = None
     sheet: str | None = None
-    missing: tuple[str, ...] = ()
+    blank: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         separator = _NAMED.get(self.separator or "", self.separator)
         if separator not in (None, WHITESPACE) and not _can_separate(separator or ""):
             raise InputError(f"The separator must be one ASCII character, tab or whitespace, not {separator!r}.")
         object.__setattr__(self, "separator", separator)
-        object.__setattr__(self, "missing", (self.missing,) if isinstance(self.missing, str) else tuple(self.missing))
+        object.__setattr__(self, "blank", (self.blank,) if isinstance(self.blank, str) else tuple(self.blank))
         for name, choices in (("decimal", ("point", "comma")), ("dates", ("dmy", "mdy"))):
             if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}.")

@@ -54,7 +54,7 @@ def _read_column(chunk: Chunk, name: str, kind: str, form: str) -> pa.Array:
         place = chunk.where(pc.and_(values.is_null(), cells.filled.is_valid()))
         raise InputError(
             f"{place}: column {quoted(name)} has something other than a {kind}{_FORMS.get(form, '')}. Correct it, or "
-            "give its text with --missing to read it as a blank. At a fit, see also --kind and --exclude."
+            "give its text with --blank to read it as a blank. At a fit, see also --kind and --exclude."
         )
     return _checked_numbers(chunk, name, cells, values) if kind == "number" else values
 

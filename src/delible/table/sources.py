@@ -83,7 +83,7 @@ def file_format(path: Path) -> str:
 def open_source(source: Any, name: str, reading: Reading, wanted: Sequence[str]) -> Opened:
     """`name` is for messages, and `wanted` are the names that the header is expected to have."""
     if not isinstance(source, Path):
-        return Opened(open_frame(source, name, reading.missing), "", [])
+        return Opened(open_frame(source, name, reading.blank), "", [])
     path, format_ = source, file_format(source)
     if format_ == "text":
         ranges, notes = open_delimited(path, name, reading, wanted)
@@ -93,5 +93,5 @@ def open_source(source: Any, name: str, reading: Reading, wanted: Sequence[str])
 
         sheets, notes = open_workbook(path, name, reading, wanted)
         return Opened(sheets, f"{name}: XLSX", notes)
-    pieces = (open_parquet if format_ == "Parquet" else open_npy)(path, name, reading.missing)
+    pieces = (open_parquet if format_ == "Parquet" else open_npy)(path, name, reading.blank)
     return Opened(pieces, f"{name}: {format_}", [])

@@ -87,9 +87,9 @@ def _examine(cells: Cells) -> Evidence:
 
 def _examine_plain(cells: Cells, evidence: Evidence) -> None:
     """The usual case, so it avoids passes over the text."""
-    evidence.texts = _distinct(Cells(cells.values[:_GLANCE], cells.missing).codes)
+    evidence.texts = _distinct(Cells(cells.values[:_GLANCE], cells.blank_texts).codes)
     if len(evidence.texts) <= MANY:
-        evidence.texts = _distinct(Cells(cells.values.unique(), cells.missing).codes)
+        evidence.texts = _distinct(Cells(cells.values.unique(), cells.blank_texts).codes)
     evidence.fits["point"] = evidence.filled
     if any(map(_CERTAINLY_DECIMAL.search, evidence.texts)):
         return

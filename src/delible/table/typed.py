@@ -22,8 +22,8 @@ def _steps(rows: int, width: int) -> range:
     return range(0, rows, max(1, CHUNK_CELLS // max(1, width)))
 
 
-def _chunk(header: Header, arrays: list[pa.Array], start: int, missing: tuple[str, ...]) -> Chunk:
-    return new_chunk(header, arrays, np.arange(start + 1, start + 1 + len(arrays[0])), "row", missing)
+def _chunk(header: Header, arrays: list[pa.Array], start: int, blank_texts: tuple[str, ...]) -> Chunk:
+    return new_chunk(header, arrays, np.arange(start + 1, start + 1 + len(arrays[0])), "row", blank_texts)
 
 
 @dataclass(frozen=True)
@@ -35,20 +35,20 @@ class RowGroups:
     groups: list[int]
     start: int
     cells: int
-    missing: tuple[str, ...]
+    blank_texts: tuple[str, ...]
 
     def chunks(self) -> Iterator[Chunk]:
         start, step = self.start, _steps(0, len(self.header.names)).step
         try:
             with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=2**18) as file:
                 for batch in file.iter_batches(step, self.groups, use_threads=False):
-                    yield _chunk(self.header, batch.columns, start, self.missing)
+                    yield _chunk(self.header, batch.columns, start, self.blank_texts)
                     start += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise _unreadable(self.header.source, "Parquet", error) from None
 
 
-def open_parquet(path: Path, source: str, missing: tuple[str, ...]) -> list[RowGroups]:
+def open_parquet(path: Path, source: str, blank_texts: tuple[str, ...]) -> list[RowGroups]:
     try:
         with pq.ParquetFile(path) as file:
             metadata, names = file.metadata, file.schema_arrow.names
@@ -64,7 +64,7 @@ def open_parquet(path: Path, source: str, missing: tuple[str, ...]) -> list[RowG
         rows += group.num_rows
         pending.append(number)
         if rows and (rows * len(names) >= CHUNK_CELLS or number == len(groups) - 1):
-            pieces.append(RowGroups(header, path, pending, start, rows * len(names), missing))
+            pieces.append(RowGroups(header, path, pending, start, rows * len(names), blank_texts))
             start, rows, pending = start + rows, 0, []
     return pieces
 
@@ -77,14 +77,14 @@ class ArrayRows:
     path: Path
     rows: slice
     cells: int
-    missing: tuple[str, ...]
+    blank_texts: tuple[str, ...]
 
     def chunks(self) -> Iterator[Chunk]:
         array = np.array(np.load(self.path, mmap_mode="r", allow_pickle=False)[self.rows])
-        yield _chunk(self.header, _array_columns(array), self.rows.start, self.missing)
+        yield _chunk(self.header, _array_columns(array), self.rows.start, self.blank_texts)
 
 
-def open_npy(path: Path, source: str, missing: tuple[str, ...]) -> list[ArrayRows]:
+def open_npy(path: Path, source: str, blank_texts: tuple[str, ...]) -> list[ArrayRows]:
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError) as error:
@@ -92,7 +92,7 @@ def open_npy(path: Path, source: str, missing: tuple[str, ...]) -> list[ArrayRow
     header = _array_header(source, array)
     steps = _steps(len(array), len(header.names))
     cells = min(len(array), steps.step) * len(header.names)
-    return [ArrayRows(header, path, slice(start, start + steps.step), cells, missing) for start in steps]
+    return [ArrayRows(header, path, slice(start, start + steps.step), cells, blank_texts) for start in steps]
 
 
 def _unreadable(source: str, format_: str, error: Exception) -> InputError:
@@ -122,7 +122,7 @@ def _column(values: Any) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def open_frame(frame: Any, source: str, missing: tuple[str, ...]) -> list[Loaded]:
+def open_frame(frame: Any, source: str, blank_texts: tuple[str, ...]) -> list[Loaded]:
     """From pandas, anything that exports Arrow (Polars does), a mapping of columns, or a NumPy array."""
     if isinstance(frame, np.ndarray):
         header, columns = _array_header(source, frame), _array_columns(frame) if len(frame) else []
@@ -140,4 +140,4 @@ def open_frame(frame: Any, source: str, missing: tuple[str, ...]) -> list[Loaded
     if len(lengths := set(map(len, columns))) > 1:
         raise InputError(f"The columns of {source} differ in length.")
     steps = _steps(max(lengths, default=0), len(columns))
-    return [Loaded(_chunk(header, [one[at : at + steps.step] for one in columns], at, missing)) for at in steps]
+    return [Loaded(_chunk(header, [one[at : at + steps.step] for one in columns], at, blank_texts)) for at in steps]

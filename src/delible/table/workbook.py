@@ -32,7 +32,7 @@ def open_workbook(path: Path, source: str, reading: Reading, wanted: Sequence[st
     layout = find_layout(source, [list(map(_text, row)) for _, row in kept[:200]], reading, wanted)
     body = kept[layout.start :]
     arrays = [_column([row[place] for _, row in body]) for place in range(len(layout.header.names))]
-    chunk = new_chunk(layout.header, arrays, np.array([number for number, _ in body]), "row", reading.missing)
+    chunk = new_chunk(layout.header, arrays, np.array([number for number, _ in body]), "row", reading.blank)
     refuse_total(chunk)
     return [Loaded(chunk)] if len(chunk) else [], notes + layout.notes
 

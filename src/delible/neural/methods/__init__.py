@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -34,3 +34,17 @@ def all_options(method: Callable[..., None], given: Mapping[str, Any]) -> dict[s
             check_amount(name, value)
         options[name] = type(defaults[name])(value) if type(defaults[name]) in (int, float) else value
     return options
+
+
+def shared_out(names: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each method's options. `METHOD.NAME` is for that method, and a bare name for all that have it."""
+    chosen, used = {}, set()
+    for name in names:
+        defaults = all_options(find(name), {})
+        own = {key: key for key in given if key in defaults}
+        own |= {key.removeprefix(f"{name}."): key for key in given if key.startswith(f"{name}.")}
+        chosen[name] = all_options(find(name), {option: given[key] for option, key in own.items()})
+        used |= {*own, *own.values()}
+    if unused := [key for key in given if key not in used]:
+        raise InputError(f"None of the methods {', '.join(names)} has the option {listed(unused)}.")
+    return chosen

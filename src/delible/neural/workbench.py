@@ -1,13 +1,9 @@
 """The work of the `neural` commands: recipes, data and weights named by files."""
 
-import hmac
-import importlib.util
 import secrets
-import sys
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,87 +13,30 @@ from torch import nn
 from delible.audit import AuditResult
 from delible.disk import output
 from delible.errors import InputError
+from delible.exact.pseudonyms import named_among, pseudonyms
 from delible.messages import counted, log
 from delible.neural import methods
 from delible.neural.auditing import Case, compare
-from delible.neural.data import Records, check_dataset, ids_of
-from delible.neural.datasets import ImageFolder, ParquetImages
+from delible.neural.data import Records, ids_of
 from delible.neural.evaluation import score
+from delible.neural.loading import open_dataset, open_recipe
 from delible.neural.obfuscation import obfuscate
-from delible.neural.recipe import Recipe, describe, new_model
+from delible.neural.recipe import describe, new_model
 from delible.neural.unlearning import unlearn
 from delible.neural.weights import load_weights, record_path, save_weights
 
 
-def _named(reference: str) -> Any:
-    """The object that `file.py:name` names. A function of no arguments is called for it."""
-    file, _, name = reference.rpartition(":")
-    if not file.endswith(".py") or not Path(file).is_file():
-        raise InputError(f"{reference!r} must be file.py:name, with a file that exists.")
-    path = Path(file).resolve()
-    key = f"_delible_recipe_{abs(hash(path))}"
-    try:
-        if key not in sys.modules:
-            spec = importlib.util.spec_from_file_location(key, path)
-            assert spec
-            assert spec.loader
-            sys.path.insert(0, str(path.parent))  # as if it were run as a script
-            sys.modules[key] = module = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            with suppress(ImportError):  # a Dask worker could not import it by this name
-                import cloudpickle
-
-                cloudpickle.register_pickle_by_value(module)
-        found = getattr(sys.modules[key], name, None)
-        found = found() if callable(found) and not hasattr(found, "__len__") else found
-    except Exception as error:
-        sys.modules.pop(key, None)
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        place = f", line {lines[-1]}" if lines else ""
-        raise InputError(f"{file}{place}: {type(error).__name__}: {error}") from error
-    if found is None:
-        raise InputError(f"{file} has nothing named {name!r}.")
-    return found
-
-
-def open_recipe(reference: str) -> Recipe:
-    if not isinstance(recipe := _named(reference), Recipe):
-        raise InputError(f"{reference} is a {type(recipe).__name__}, not a delible.neural.Recipe.")
-    return recipe
-
-
-def open_dataset(reference: str, size: int | None, like: Any = None) -> Any:
-    """`file.py:name`, a folder of images by class, a Parquet file or a folder of those."""
-    path = Path(reference)
-    if not path.exists():
-        if ".py:" not in reference:
-            raise InputError(f"{path} does not exist. Data is file.py:name, a folder of images or Parquet.")
-        check_dataset(dataset := _named(reference))
-        return dataset
-    if path.is_file():
-        return ParquetImages(path, size=size)
-    if parts := sorted(path.glob("*.parquet")):
-        if len({part.stem.split("-")[0] for part in parts} & {"train", "test", "validation"}) > 1:
-            raise InputError(f"{path} holds more than one split. Name the file of one.")
-        return ParquetImages(parts, size=size)
-    return ImageFolder(path, size=size, classes=getattr(like, "classes", None))
-
-
 class Erased(NamedTuple):
-    """Keyed hashes of the ids of earlier requests, which pass from each weights file to the next."""
+    """The pseudonyms of earlier requests' ids, which pass from each weights file to the next."""
 
     key: str
     pseudonyms: list[str]
 
-    def name(self, id_: str) -> str:
-        return hmac.digest(bytes.fromhex(self.key), id_.encode(), "sha256")[:16].hex()
-
     def among(self, ids: list[str]) -> list[str]:
-        known = set(self.pseudonyms)
-        return [id_ for id_ in ids if self.name(id_) in known] if known else []
+        return named_among(ids, bytes.fromhex(self.key), set(self.pseudonyms)) if self.pseudonyms else []
 
     def plus(self, ids: list[str]) -> "Erased":
-        return self._replace(pseudonyms=sorted({*self.pseudonyms, *map(self.name, ids)}))
+        return self._replace(pseudonyms=sorted({*self.pseudonyms, *pseudonyms(bytes.fromhex(self.key), ids)}))
 
 
 class Workbench:
@@ -114,7 +53,7 @@ class Workbench:
     def load(self, weights: Path) -> tuple[nn.Module, Erased, dict[str, Any]]:
         """The model, whom it has forgotten, and its record if delible saved it."""
         record = load_weights(model := new_model(self.recipe, 0).eval(), weights)
-        erased = Erased(**record.get("made", {}).get("erased", {"key": secrets.token_hex(32), "pseudonyms": []}))
+        erased = Erased(**record.get("made", {}).get("so_far", {"key": secrets.token_hex(32), "pseudonyms": []}))
         return model, erased, record
 
     def _make(
@@ -125,8 +64,7 @@ class Workbench:
             raise InputError(f"{out} is the input too. An audit needs both models, so choose another name.")
         model, made = work(Path(f"{out}.checkpoint"))
         record = save_weights(model, out, made | self._facts)
-        hidden = ("erased", "recipe")
-        return {"output": str(out), "digest": record["digest"]} | {key: made[key] for key in made if key not in hidden}
+        return {"output": str(out), "digest": record["digest"]} | {key: made[key] for key in made if key != "so_far"}
 
     def train(self, out: Path, seed: int, holdout: str | None) -> dict[str, Any]:
         sets = {"dataset": self.dataset, "holdout": self.other_dataset(holdout)}
@@ -135,7 +73,7 @@ class Workbench:
             model = self.recipe.fit(self.dataset, seed, checkpoint=checkpoint)
             samples = {name: Records.of(one).sample() for name, one in sets.items() if one is not None}
             after = {name: score(model, some).accuracy for name, some in samples.items()}
-            return model, {"method": "train", "records": len(self.ids), "seed": seed, "after": after}
+            return model, {"method": "train", "rows": len(self.ids), "seed": seed, "after": after}
 
         return self._make(out, None, work)
 
@@ -158,8 +96,8 @@ class Workbench:
             result = unlearn(
                 model, self.dataset, forget, method=method, checkpoint=checkpoint, **others, **common, **options
             )
-            facts = {"people": len(set(forget)), "seed": common["seed"], "from": record.get("digest")}
-            return result.model, result.to_dict() | facts | {"erased": erased.plus(forget)._asdict()}
+            facts = {"erased": len(set(forget)), "seed": common["seed"], "from": record.get("digest")}
+            return result.model, result.to_dict() | facts | {"so_far": erased.plus(forget)._asdict()}
 
         return self._make(out, weights, work)
 
@@ -175,7 +113,7 @@ class Workbench:
             return result.model, result.to_dict() | {
                 "seed": seed,
                 "from": record.get("digest"),
-                "erased": erased._asdict(),
+                "so_far": erased._asdict(),
             }
 
         return self._make(out, weights, work)
@@ -190,13 +128,15 @@ class Workbench:
         settings: dict[str, Any],
     ) -> AuditResult:
         """`files` are the weights of the candidate, original and retrained models."""
-        _, erased, record = self.load(files["candidate"][0])
+        first, erased, record = self.load(files["candidate"][0])
         case = Case(self.recipe, self.dataset, forget, self.other_dataset(unseen), erased.among(self.ids))
         if same_method:
             if "options" not in record.get("made", {}) or not training["count"]:
                 raise InputError("--same-method needs --references, and weights that `delible neural unlearn` made.")
             training = training | {name: record["made"][name] for name in ("method", "options")}
-        logits = {name: [case.logits(self.load(path)[0]) for path in paths] for name, paths in files.items()}
+        scored = {files["candidate"][0]: case.logits(first)}
+        scored |= {path: case.logits(self.load(path)[0]) for path in {*chain(*files.values())} - scored.keys()}
+        logits = {name: [scored[path] for path in paths] for name, paths in files.items()}
         result = case.audit(**logits, references=case.references(**training, seed=settings["seed"]), **settings)
         inputs = {name: [path.name for path in paths] for name, paths in files.items()}
         return replace(result, settings=result.settings | self._facts | {"weights": inputs, "same_method": same_method})
@@ -207,14 +147,14 @@ class Workbench:
         forget: list[str],
         unseen: str,
         names: list[str] | None,
+        options: dict[str, Any],
         training: dict[str, Any],
         seed: int,
     ) -> list[dict[str, Any]]:
-        for name in names or ():
-            methods.find(name)
+        chosen = methods.shared_out(names or methods.NAMES, options)
         model, erased, _ = self.load(weights)
         case = Case(self.recipe, self.dataset, forget, self.other_dataset(unseen), self._earlier(erased))
-        return compare(case, model, names or methods.NAMES, seed, case.references(**training, seed=seed))
+        return compare(case, model, chosen, seed, case.references(**training, seed=seed))
 
     def _earlier(self, erased: Erased) -> list[str]:
         if earlier := erased.among(self.ids):
@@ -227,4 +167,4 @@ class Workbench:
         with output(out) as stream:
             scores = score(self.load(weights)[0], Records.of(self.dataset, self.recipe.workers), labelled=False)
             np.savez(stream, logits=scores.logits.numpy(), labels=scores.labels.numpy(), ids=np.array(self.ids))
-        return {"output": str(out), "records": len(self.ids), "accuracy": scores.accuracy}
+        return {"output": str(out), "rows": len(self.ids), "accuracy": scores.accuracy}
