@@ -1,7 +1,10 @@
 """The table of Shirgure 2023 on CIFAR-10, with every unlearning method beside it. It resumes where it stopped."""
 
+import json
 import sys
+from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,19 +13,22 @@ from torch.utils.data import Subset
 from benchmarks.cifar import protocol
 from benchmarks.cifar.plot import plot
 from benchmarks.cifar.protocol import Protocol, Run
+from benchmarks.cifar.tuning import OPTIONS
 from benchmarks.common import Targets, figure, print_table
 from delible import neural
 from delible.audit import AuditResult
 
 _DIVISOR = 40
-# The methods' options are the best that `benchmarks.cifar.tuning` found.
+_TUNED = json.loads(OPTIONS.read_text())
+_REPEATED, _SEEDS = "shrink", 5  # the best method in tuning is tried harder, as one pass could be luck
 MODELS: dict[str, dict[str, Any]] = {
     "original": {},
     "oracle": {"method": "retrain"},
     "oracle, entropy weight 17": {"method": "retrain", "changes": {"entropy_weight": 17.0}},
     "oracle, 2 epochs": {"method": "retrain", "changes": {"epochs": 2}},
     "Obfuscate, output layer": {"method": "obfuscate"},
-}
+    "Obfuscate, all weights": {"method": "obfuscate", **_TUNED["obfuscate"]},
+} | {method: {"method": method, **options} for method, options in _TUNED.items() if method != "obfuscate"}
 PUBLISHED = {
     "original": ["88.3", "", "0.047 ± 0.124", "0.048 ± 0.123", "0.137 ± 0.278", "", "57.6"],
     "oracle": ["88.0", "", "0.043 ± 0.116", "0.145 ± 0.282", "0.143 ± 0.280", "58.6", "49.7"],
@@ -87,6 +93,24 @@ def print_tables(rows: list[Row]) -> None:
     )
 
 
+def print_repeats(plain: list[Row], alike: list[Row]) -> None:
+    def verdict(row: Row) -> str:
+        return f"`{row.audit.verdict}`, p = {row.audit.candidate['p_value']:.2g}"
+
+    rows = [
+        [
+            one.name,
+            *(f"{one.accuracy(of):.1f}" for of in ("unseen", "forgotten")),
+            f"{one.share:.1%}",
+            verdict(one),
+            verdict(other),
+        ]
+        for one, other in zip(plain, alike, strict=True)
+    ]
+    header = ["Seed", "Test, %", "Forgotten, %", "Time", "Verdict", "With references that unlearn alike"]
+    print_table(f"{_REPEATED}, repeated", header, rows)
+
+
 def check_targets(rows: list[Row]) -> int:
     targets, usual = Targets(), rows[0].accuracy("unseen")
     for row in (row for row in rows if row.name.startswith("Obfuscate")):
@@ -110,16 +134,20 @@ def main() -> int:
     options.add_argument("--plot", type=Path, help="default: cifar.png in the work folder")
     given = options.parse_args()
     runs = run_all(case := Protocol(given.data, given.work))
+    repeats = {"1": runs[_REPEATED]} | {str(n): case.run(**MODELS[_REPEATED], seed=n) for n in range(2, _SEEDS + 1)}
     print(*sorted({run.machine for run in runs.values()}), sep="\n")
     controls = {"original": runs["original"].logits, "retrained": [runs["oracle"].logits]}
+    alike = {"method": _REPEATED, "options": _TUNED[_REPEATED]}
+
+    def audited(some: dict[str, Run], **unlearning: Any) -> list[Row]:
+        audit = partial(case.audit, references=case.references(given.references, **unlearning), **controls)
+        audits = zip(some.items(), pool.map(audit, [run.logits for run in some.values()]), strict=True)
+        return [Row(name, run.seconds, run.seconds / runs["oracle"].seconds, found) for (name, run), found in audits]
+
     with protocol.pool(given.processes) as pool:
-        list(pool.map(case.reference_pair, range(given.references // 2)))
-        audits = {name: pool.submit(case.audit, run.logits, given.references, **controls) for name, run in runs.items()}
-        rows = [
-            Row(name, run.seconds, run.seconds / runs["oracle"].seconds, audits[name].result())
-            for name, run in runs.items()
-        ]
-    print_tables(rows)
+        wait([pool.submit(case.reference_pair, n, **how) for how in ({}, alike) for n in range(given.references // 2)])
+        print_tables(rows := audited(runs))
+        print_repeats(audited(repeats), audited(repeats, **alike))
     plot(rows, given.plot or given.work / "cifar.png")
     return check_targets(rows)
 

@@ -166,11 +166,13 @@ class Protocol:
         model.seconds = neural.load_weights(model, path)["made"]["seconds"]
         return model
 
-    def unlearn(self, method: str, changes: dict[str, Any] | None = None, **options: Any) -> neural.Result:
+    def unlearn(
+        self, method: str, changes: dict[str, Any] | None = None, seed: int = 1, **options: Any
+    ) -> neural.Result:
         """`changes` are to the recipe."""
         recipe = replace(self.recipe, **changes or {})
         return neural.unlearn(
-            self.original, self.train, self.sets["forgotten"], method=method, recipe=recipe, seed=1, **options
+            self.original, self.train, self.sets["forgotten"], method=method, recipe=recipe, seed=seed, **options
         )
 
     def run(self, method: str = "original", **options: Any) -> Run:
@@ -189,7 +191,7 @@ class Protocol:
         arrays = self.kept(method, [self.rehearsal, options], make)
         return Run(arrays["logits"], float(arrays["seconds"]), str(arrays["machine"]))
 
-    def reference_pair(self, number: int) -> dict[str, Any]:
+    def reference_pair(self, number: int, **unlearning: Any) -> dict[str, Any]:
         def make() -> dict[str, Any]:
             return neural.train_references(
                 self.recipe,
@@ -198,17 +200,18 @@ class Protocol:
                 audited=np.concatenate([self.sets["forgotten"], self.sets["unseen"]]),
                 count=2,
                 seed=number,
+                **unlearning,
                 cache=self._checkpoint("references"),
             )._asdict()
 
-        return self.kept("references", [self.rehearsal, number], make)
+        return self.kept("references", [self.rehearsal, number, unlearning], make)
 
-    def references(self, count: int) -> References | None:
-        pairs = [self.reference_pair(number) for number in range(count // 2)]
+    def references(self, count: int, **unlearning: Any) -> References | None:
+        pairs = [self.reference_pair(number, **unlearning) for number in range(count // 2)]
         return References(*(np.concatenate([pair[f] for pair in pairs]) for f in References._fields)) if pairs else None
 
-    def audit(self, logits: np.ndarray, references: int, **controls: Any) -> AuditResult:
-        return audit(logits, self.labels, **self.sets, references=self.references(references), **controls)
+    def audit(self, logits: np.ndarray, references: References | None, **controls: Any) -> AuditResult:
+        return audit(logits, self.labels, **self.sets, references=references, **controls)
 
 
 @cache

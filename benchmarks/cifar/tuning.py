@@ -1,7 +1,11 @@
-"""Search each method's options for the least leak within 2 points of accuracy and a fifth of a retrain's time."""
+"""Search each method's options for the least leak within 2 points of accuracy and a fifth of a retrain's time.
+
+Obfuscate on all weights is tuned for accuracy within a third of that time. The best options go into options.json.
+"""
 
 import json
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +15,8 @@ from benchmarks.cifar.protocol import Protocol
 from benchmarks.common import print_table
 from delible import neural
 
+OPTIONS = Path(__file__).with_name("options.json")
+_CAPS = {"obfuscate": {"max_flatten_epochs": 3, "max_repair_epochs": 2}}  # a trial past these is too slow anyway
 _RATE, _PUSH = (3e-4, 2e-2), (0.02, 0.6)
 
 
@@ -27,6 +33,10 @@ SPACES = {
     "scrub": Space({"lr": _RATE, "alpha": (0.001, 1), "cap": (0.05, 2), "forget_epochs": _PUSH}, 1.3),
     "salun": Space({"lr": _RATE, "share": (0.1, 1), "forget_epochs": _PUSH}, 1.5),
     "ssd": Space({"alpha": (1, 50), "dampening": (0.1, 5)}),
+    "obfuscate": Space(
+        {"flatten_lr": (0.2, 1.5), "repair_lr": (5e-4, 4e-3), "delta": (0.01, 0.04)},
+        fixed=(("flatten", "all"),),
+    ),
 }
 
 
@@ -44,17 +54,18 @@ def draw(space: Space, random: np.random.Generator, near: dict[str, Any] | None)
 def _trial(case: Protocol, references: int, method: str, options: dict[str, Any]) -> dict[str, Any]:
     def make() -> dict[str, Any]:
         try:
-            logits = neural.logits(case.unlearn(method, **options).model, case.everything, batch_size=1024)
+            made = case.unlearn(method, **options, **_CAPS.get(method, {}))
         except neural.TrainingError:
-            return {"drop": 1, "leak": 0.5, "p": 0, "attack": "", "entropy": 0}
-        result = case.audit(logits, references)
+            return {"drop": 1, "leak": 0.5, "p": 0, "attack": "", "passes": 0}
+        result = case.audit(neural.logits(made.model, case.everything, batch_size=1024), case.references(references))
+        steps = sum(row.get("steps", 0) for row in made.history)
         right = case.run().logits.argmax(1) == case.labels
         return {
             "drop": right[case.sets["unseen"]].mean() - result.accuracy["candidate"]["unseen"],
             "leak": max(abs(attack["auc"]["value"] - 0.5) for attack in result.attacks.values()),
             "p": result.candidate["p_value"],
             "attack": result.candidate["attack"],
-            "entropy": result.signals["entropy"]["sets"]["unseen"]["mean"],
+            "passes": steps * protocol.BATCH / len(case.sets["retained"]),
         }
 
     figures = case.kept("trial", [method, options, references], make)
@@ -63,6 +74,8 @@ def _trial(case: Protocol, references: int, method: str, options: dict[str, Any]
 
 def badness(trial: dict[str, Any]) -> float:
     """The strongest attack's distance from chance, and a steep price for accuracy past the limit, less a margin."""
+    if trial["method"] == "obfuscate":
+        return trial["drop"] + (trial["passes"] > 2.9)
     return trial["leak"] + 5 * max(0, trial["drop"] - 0.015) - 0.01 * (trial["p"] > 0.05)
 
 
@@ -89,9 +102,12 @@ def main() -> int:
             for future in running:
                 print(json.dumps(trial := future.result()), file=sys.stderr, flush=True)
                 trials[trial["method"]].append(trial)
+    chosen = [min(done, key=badness) for done in trials.values()]
+    saved = json.loads(OPTIONS.read_text()) | {one["method"]: one["options"] for one in chosen}
+    OPTIONS.write_text(json.dumps(saved, indent=2) + "\n")
     rows = [
         [one["method"], json.dumps(one["options"]), f"{100 * one['drop']:.1f}", f"{one['leak']:.3f}", f"{one['p']:.2g}"]
-        for one in (min(done, key=badness) for done in trials.values())
+        for one in chosen
     ]
     print_table("The best of each", ["Method", "Options", "Points lost", "Largest AUC gap", "p"], rows)
     return 0

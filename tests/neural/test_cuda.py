@@ -14,7 +14,7 @@ from tests.neural.support import APPROXIMATE, SMALL, Killed, Mortal, digest, poi
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device"),
-    pytest.mark.filterwarnings("ignore::delible.errors.HardlyMovedWarning"),
+    pytest.mark.filterwarnings("ignore::delible.errors.HardlyMovedWarning", "error:RNN module weights"),
 ]
 
 

@@ -137,7 +137,7 @@ def test_an_id_column_without_a_name(tmp_path):
 
 def test_overrides(tmp_path):
     path = saved(tmp_path, "about\nid:x:when\né:1.234:01/02/2024\nb:unknown:02/01/2024\nc:2:\n".encode("mac_roman"))
-    options = {"separator": ":", "skip_rows": 1, "encoding": "mac_roman", "decimal": "comma", "missing": "Unknown"}
+    options = {"separator": ":", "skip_rows": 1, "encoding": "mac_roman", "decimal": "comma", "blank": "Unknown"}
     days = [datetime(2024, 1, 2), datetime(2024, 2, 1), None]
     assert read(path, dates="mdy", **options) == {"id": ["é", "b", "c"], "when": days, "x": [1234, None, 2]}
 

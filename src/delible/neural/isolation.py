@@ -38,13 +38,16 @@ def reseed(seed: int) -> None:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    kind, devices = _accelerator()
+    """It also holds cuDNN to repeatable kernels, without which a seed would not decide a convolution's gradient."""
+    (kind, devices), cudnn = _accelerator(), torch.backends.cudnn
     with _TURN, torch.random.fork_rng(devices, device_type=kind):
-        states = np.random.get_state(), random.getstate()
+        states, kernels = (np.random.get_state(), random.getstate()), (cudnn.deterministic, cudnn.benchmark)
         try:
+            cudnn.deterministic, cudnn.benchmark = True, False
             reseed(seed)
             yield
         finally:
+            cudnn.deterministic, cudnn.benchmark = kernels
             np.random.set_state(states[0])
             random.setstate(states[1])
 

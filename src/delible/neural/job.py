@@ -1,7 +1,7 @@
 """What an unlearning method is given, and the few moves that methods share."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,9 @@ def copy_of(model: nn.Module) -> nn.Module:
     except (RuntimeError, TypeError) as error:
         raise InputError(f"The model cannot be copied, and delible works on a copy: {error}") from None
     twin.zero_grad()
+    for module in twin.modules():
+        if isinstance(module, nn.RNNBase):  # cuDNN wants its weights in one block, which copying undoes
+            module.flatten_parameters()
     return twin
 
 
@@ -42,6 +45,10 @@ class Job:
     @property
     def model(self) -> nn.Module:
         return self.course.model
+
+    @property
+    def augment(self) -> Callable[[Any], Any] | None:
+        return self.recipe.augment if self.recipe else None
 
     def train(
         self,
@@ -64,8 +71,7 @@ class Job:
             with evaluating_with_gradients(self.model):  # BatchNorm must not take these records' statistics
                 return keep(logits, batch) + push(forward(self.model, other.inputs), other)
 
-        augment = self.recipe.augment if self.recipe else None
-        whole = Plan(epochs=epochs, lr=lr, objective=objective, augment=augment, clip=1.0, **plan)
+        whole = Plan(epochs=epochs, lr=lr, objective=objective, augment=self.augment, clip=1.0, **plan)
         for epoch in self.course.epochs(whole, self.retained, self.batch_size):
             pushing = self._forgotten_batches(steps_within(push_epochs, epoch, self.retained.steps(self.batch_size)))
 

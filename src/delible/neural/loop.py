@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +33,8 @@ class Plan:
     objective: Objective = cross_entropy
     optimizer: str | Callable[..., torch.optim.Optimizer] = "adamw"
     weight_decay: float = 0.0
-    annealed: bool = True  # the rate rises over the first tenth of the steps, then follows a cosine to zero
+    # Over the whole run, or over each epoch, the rate rises for a tenth of the steps and follows a cosine to zero.
+    schedule: Literal["whole run", "each epoch", "constant"] = "whole run"
     clip: float | None = None  # the gradient's greatest norm
     augment: Callable[[Any], Any] | None = None
     movable: Mapping[nn.Parameter, Tensor] | None = None  # masks of the weights that may change
@@ -57,10 +58,12 @@ class Plan:
             group["initial_lr"] = group["lr"]
         return optimizer
 
-    def rate(self, step: int, steps: float) -> float:
-        if not self.annealed:
+    def rate(self, step: int, steps: int) -> float:
+        """As a share of `lr`, with `steps` in an epoch."""
+        if self.schedule == "constant":
             return 1.0
-        return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+        cycle = steps if self.schedule == "each epoch" else self.epochs * steps
+        return min(1, (step % cycle + 1) / (_WARM_UP * cycle)) * (1 + math.cos(math.pi * (step % cycle) / cycle)) / 2
 
 
 def steps_within(epochs: float, epoch: int, steps: int) -> int:
@@ -104,7 +107,7 @@ def run_epoch(
             if plan.clip:
                 nn.utils.clip_grad_norm_(model.parameters(), plan.clip)
             for group in optimizer.param_groups:
-                group["lr"] = group["initial_lr"] * plan.rate(step, plan.epochs * steps)
+                group["lr"] = group["initial_lr"] * plan.rate(step, steps)
             optimizer.step()
             for weight, mask, start in held:
                 weight.data.copy_(torch.where(mask, weight.data, start))

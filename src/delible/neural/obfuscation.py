@@ -27,7 +27,7 @@ from delible.neural.result import Result
 from delible.neural.states import digest_of
 
 _SCALE_STEPS = 100  # in one epoch of phase (a) on the output layer's scale
-_RATES = {"output": (0.05, 1e-4), "all": (1e-3, 1e-3)}
+_RATES = {"output": (0.05, 1e-4), "all": (0.3, 1e-3)}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def obfuscate(
         Whether phase (a) moves only the output layer's scale, which changes no prediction,
         or all weights, as published.
     flatten_lr, repair_lr : float
-        The phases' rates. By default 0.05 (on the scale's logarithm) and 1e-4 for "output", and 1e-3 for "all".
+        The phases' rates. By default 0.05 (on the scale's logarithm) and 1e-4 for "output", and 0.3 and 1e-3 for "all".
     max_flatten_epochs, max_repair_epochs : int, default=50 and 100
         At a cap, `TrainingError` is raised with the history.
     checkpoint : path, default=None
@@ -100,7 +100,7 @@ def obfuscate(
     return Result(twin, "obfuscate", "approximate", asdict(chosen), course.seconds, before, after, course.history)
 
 
-def run(course: Course, records: Records, batch_size: int, options: Options) -> None:
+def run(course: Course, records: Records, batch_size: int, options: Options, augment: Any = None) -> None:
     phases = _Phases(course, records, batch_size, options)
     start = course.step(partial(phases.measure, "start"), changes=False)
     if options.flatten == "output":
@@ -113,7 +113,7 @@ def run(course: Course, records: Records, batch_size: int, options: Options) -> 
     else:
         phases.flatten_all(start)
         groups = [{"params": trainable(course.model)}]
-    phases.repair(groups, start["accuracy"] * (1 - options.delta))
+    phases.repair(groups, start["accuracy"] * (1 - options.delta), augment)
 
 
 @dataclass
@@ -155,10 +155,15 @@ class _Phases:
             batches = self.records.shuffled(self.batch_size)
             batches = takewhile(lambda _: len(recent) < 3 or max(recent[-3:]) > self.options.epsilon, batches)
             run_epoch(self.course.model, optimizer, plan, batches, number, self.records.steps(self.batch_size))
-            return self.measure("a")
+            return self.measure("a") | {"steps": len(recent)}
 
+        # Plain descent, as published. Adam would move every weight alike, and wreck features that phase (b) needs.
         plan = Plan(
-            epochs=self.options.max_flatten_epochs, lr=self.options.flatten_lr or 0, objective=objective, annealed=False
+            epochs=self.options.max_flatten_epochs,
+            lr=self.options.flatten_lr or 0,
+            objective=objective,
+            optimizer=torch.optim.SGD,
+            schedule="constant",
         )
         optimizer = plan.new_optimizer(trainable(self.course.model))
         for number in range(self.options.max_flatten_epochs):
@@ -168,20 +173,22 @@ class _Phases:
         if row["unevenness"] > self.options.epsilon:
             raise self._capped("a", row)
 
-    def repair(self, groups: list[Any], target: float) -> None:
+    def repair(self, groups: list[Any], target: float, augment: Any) -> None:
+        """The rate falls to zero in each epoch, since the noise of a step is large beside such small logits."""
         loss = EntropyRegularizedLoss(self.options.weight)
         plan = Plan(
             epochs=self.options.max_repair_epochs,
             lr=self.options.repair_lr or 0,
             objective=lambda logits, batch: loss(logits, batch.labels),
-            annealed=False,
+            schedule="each epoch",
+            augment=augment,
         )
         optimizer = plan.new_optimizer(groups)
 
         def epoch(number: int) -> Row:
             batches, steps = self.records.shuffled(self.batch_size), self.records.steps(self.batch_size)
             run_epoch(self.course.model, optimizer, plan, batches, number, steps)
-            return self.measure("b")
+            return self.measure("b") | {"steps": steps}
 
         for number in range(self.options.max_repair_epochs):
             if (row := self.course.step(partial(epoch, number), optimizer))["accuracy"] >= target:
