@@ -80,12 +80,13 @@ def test_sets_that_differ_by_nature_are_compared_across_19_models():
     assert verdict(original, retrained=retrained) == verdict(case["candidate"], retrained=retrained) == "leak_found"
 
 
-def test_references_see_what_thresholds_cannot():
+@pytest.mark.parametrize("divisor", [1, 40])
+def test_references_see_what_thresholds_cannot_at_any_scale(divisor):
     random, labels = np.random.default_rng(0), np.zeros(200, int)
     usual, inside = 10 * random.normal(size=200), (np.arange(4)[:, None] + random.integers(2, size=200)) % 2 == 0
     margins = usual + np.vstack([inside, np.arange(200) < 100]) + 0.3 * random.normal(size=(5, 200))
     logits = np.stack([margins, 0 * margins], axis=2)
-    case = (logits[4], labels, range(100), range(100, 200))
+    case = (logits[4] / divisor, labels, range(100), range(100, 200))
     assert not audit(*case).candidate["flagged"]
     assert audit(*case, references=References(logits[:4], inside)).attacks["LiRA"]["auc"]["value"] > 0.9
 
