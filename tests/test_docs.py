@@ -3,6 +3,10 @@
 import inspect
 import re
 import shlex
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -25,16 +29,25 @@ def write_inputs(folder):
     tables = {"customers": rows[:180], "new-customers": rows[180:], "prospects": rows, "remaining": rows.drop([3, 4])}
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
+    (folder / "parts").mkdir()
+    rows.to_parquet(folder / "parts" / "0.parquet")
     (folder / "today.txt").write_text("C10004\nC10005\n")
     (folder / "examples").symlink_to(ROOT / "examples")
 
 
-def run_line(line):
+def run_line(line, servers):
     words = shlex.split(line, comments=True)
     if words[0] == "seq":
         Path(words[-1]).write_text("\n".join(map(str, range(int(words[1]), int(words[2]) + 1))))
     elif words[0] == "diff":
         assert files(words[-2]) == files(words[-1])
+    elif words[0] == "dask":
+        private = ["--no-dashboard", "--dashboard-address=127.0.0.1:0", "--host=127.0.0.1"]
+        process = servers.enter_context(
+            subprocess.Popen([sys.executable, "-m", *words, *private], stderr=subprocess.PIPE, text=True)
+        )
+        servers.callback(process.terminate)
+        assert any(re.search("Scheduler at|Registered to", said) for said in process.stderr)
     elif words[0] == "delible":
         result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
         assert result.exit_code in ((0, 1) if words[1] == "audit" else (0,)), result.output
@@ -42,20 +55,31 @@ def run_line(line):
         assert words[0] in ("make", "pip")
 
 
-# The page on scale needs a cluster at an address of the reader's own.
-@pytest.mark.parametrize("names", ["README", "workflow", "estimators", "networks audit", "development"])
-def test_the_examples_run(tmp_path, monkeypatch, names):
+def on_this_machine(text, folder):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    return text.replace("10.0.0.1", "127.0.0.1").replace("8786", str(port)).replace("/shared", str(folder))
+
+
+def examples(name):
+    return re.findall(r"```(python|console)\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if examples(name) and name != "networks"])
+def test_the_examples_run(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     write_inputs(tmp_path)
-    text, variables = "".join(PAGES[name].read_text(encoding="utf-8") for name in names.split()), {}
-    blocks = re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL)
-    assert blocks
-    for language, code in blocks:
-        if language == "python":
-            exec(code, variables)
-        else:
-            for line in code.splitlines():
-                run_line(line)
+    variables = {}
+    with ExitStack() as servers:
+        for language, code in examples("networks") * (name == "audit") + examples(
+            name
+        ):  # the one goes on from the other
+            if language == "python":
+                exec(code, variables)
+            else:
+                for line in on_this_machine(code, tmp_path).splitlines():
+                    run_line(line, servers)
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -49,12 +49,27 @@ def test_the_workflow_in_json(here):
         ("forget store -- -5", "unknown id: '-5'"),
         ("verify store --receipt customers.csv", "not a delible receipt"),
         ("verify store person-0001", "--absent"),
+        ("verify store --receipt store/records", "holds no receipts"),
+        ("verify store --absent x --receipt store/manifest.json store/manifest.json", "give their folder"),
+        ("forget store --ids-file a.txt --ids-file b.txt", "--ids-file only once"),
+        ("neural train a.py:recipe --data a --data b -o a.safetensors", "--data only once"),
         ("predict customers.csv -o out.csv", "not a delible export"),
         ("report store -o no/such/page.html", "folder does not exist"),
     ],
 )
 def test_a_mistake_gets_a_message_and_status_2(here, store, command, message):
     assert message in run(*command.split(), status=2).stderr
+
+
+def test_every_receipt_is_checked(here, store):
+    (here / "receipts").mkdir()
+    for number in (1, 2, 3):
+        run("forget", "store", f"person-000{number}", "--receipt", f"receipts/{number}.json")
+    assert "All 3 receipts match" in run("verify", "store", "--receipt", "receipts").stdout
+    first = here / "receipts" / "1.json"
+    first.write_text(first.read_text().replace('"erased": 1', '"erased": 2'))
+    for given in (["receipts"], ["receipts/1.json", "--receipt", "receipts/2.json"]):
+        assert "1.json (its signature is wrong" in run("verify", "store", "--receipt", *given, status=1).stdout
 
 
 def test_the_reading_options_reach_each_command_that_reads_data(here):

@@ -242,3 +242,14 @@ def test_a_fraction_of_an_epoch_is_that_share_of_its_steps(epochs, forget_epochs
 
     neural.unlearn(SMALL.fit(points()), points(103), range(3), method=method, batch_size=10)
     assert calls == ["keep", "push"] * pushes + ["keep"] * (steps - pushes)
+
+
+def test_lost_overfitting_is_not_called_damage_if_a_holdout_says_otherwise(caplog):
+    inputs, labels = points(60).tensors
+    noisy = TensorDataset(inputs, torch.cat([labels[:45], (labels[45:] + 1) % 3]))
+    overfitted = neural.Recipe(lambda: nn.Sequential(nn.Linear(6, 99), nn.ReLU(), nn.Linear(99, 3)), 300, lr=0.03)
+    model, options = overfitted.fit(noisy), {"factor": 0.1, "epochs": 30}
+    neural.unlearn(model, noisy, 0, holdout=points(seed=1), **options)
+    assert not caplog.text
+    neural.unlearn(model, noisy, 0, **options)
+    assert "retained records fell" in caplog.text

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -239,7 +240,8 @@ def test_segment_numbers_are_steady_and_a_change_of_meaning_is_announced(tmp_pat
     assert (store.predict(rows)["cluster"].to_numpy() == before).mean() > 0.99
     assert not caplog.text
     store.forget(rows["id"][5:][rows["spend"][5:] > 50])
-    assert "changed meaning" in caplog.text
+    now, was = map(int, re.search(r"changed meaning.*?(\d) is most like the old (\d)", caplog.text).groups())
+    assert np.bincount(before[store.predict(rows)["cluster"].to_numpy() == now]).argmax() == was != now
 
 
 @pytest.mark.parametrize(

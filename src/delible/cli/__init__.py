@@ -7,6 +7,7 @@ import typer
 import delible
 from delible.cli import audit, changing, demo, inspecting, neural
 from delible.cli.console import guarded
+from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -23,12 +24,12 @@ for _command in (
     audit.audit,
     demo.demo,
 ):
-    app.command()(guarded(_command))
+    app.command(cls=Command)(guarded(_command))
 
 _networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and unlearn PyTorch classifiers.")
 app.add_typer(_networks, name="neural")
 for _network_command in (neural.train, neural.unlearn, neural.obfuscate, neural.logits, audit.compare):
-    _networks.command()(guarded(_network_command))
+    _networks.command(cls=Command)(guarded(_network_command))
 
 
 def _print_version(wanted: bool) -> None:

@@ -43,7 +43,9 @@ def verify(
     more: Annotated[list[str] | None, Argument(metavar="ID", help="Further ids for --absent.")] = None,
     absent: Annotated[list[str] | None, Option(metavar="ID...", help="Check that no file holds these ids.")] = None,
     absent_file: Annotated[Path | None, Option(metavar="FILE|-", help="The same, for a list of ids.")] = None,
-    receipt: Annotated[Path | None, Option(metavar="FILE", help="Check this receipt against the log.")] = None,
+    receipt: Annotated[
+        list[Path] | None, Option(metavar="FILE|DIR", help="Check receipts against the log. May be repeated.")
+    ] = None,
     scheduler: shared.Scheduler = None,
     memory: shared.Memory = 1,
     as_json: shared.Json = False,
@@ -54,6 +56,8 @@ def verify(
     Example:
       delible verify segments --absent C10002 C10017 --receipt DSR-311.json
     """
+    if receipt and any(one.lower().endswith(".json") and Path(one).is_file() for one in more or ()):
+        raise InputError("To check several receipts, give their folder, or --receipt before each.")
     if more and not absent:
         raise InputError("Put --absent before the ids to look for.")
     result = store_class()(store, scheduler=scheduler, memory=memory).verify(

@@ -132,7 +132,7 @@ def obfuscate(
 ) -> None:
     """Flatten a model's outputs and keep its accuracy.
 
-    It is approximate, and hides membership only from attacks on entropy.
+    It is approximate, and hides confidence, not membership: audit the result.
 
     \b
     Example:

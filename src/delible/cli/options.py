@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 import delible
 
@@ -31,6 +32,17 @@ _READING = {
     "sheet": Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")],
     "blank": Annotated[list[str] | None, Option(metavar="TEXT", help="Read this as a blank too. May be repeated.")],
 }
+
+
+class Command(TyperCommand):
+    """Of an option given twice only the last would count, so a second --ids-file would leave people unerased."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                ctx.fail(f"Give {option.opts[0]} only once.")
+        return super().parse_args(ctx, args)
 
 
 def with_reading(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,7 +2,7 @@
 
 Phase (a) flattens the outputs until their mean distance from uniform, ln K − H, is at most ε. As printed it
 descends H itself, which would sharpen them, against the post's own text and table. Phase (b) descends L − λH until
-accuracy is back to σ(1 − δ). Flat outputs hide membership from an attack on entropy, and not from others.
+accuracy is back to σ(1 − δ). Flat outputs defeat the post's attack, but still rank members above others.
 """
 
 import math

@@ -110,8 +110,8 @@ def unlearn(
         course.model.train(model.training)
     else:
         _warn_if_unmoved(model, course.model, before["forgotten"], after["forgotten"])
-    if floor is None and (drop := before["retained"].accuracy - after["retained"].accuracy) > _DAMAGE:
-        log.warning(f"Accuracy on the retained records fell by {100 * drop:.0f} points. See max_accuracy_drop.")
+    if floor is None:
+        _warn_if_damaged(before, after)
     was, now = ({name: scores.accuracy for name, scores in side.items()} for side in (before, after))
     return Result(
         course.model, function.__name__, "exact" if exact else "approximate", options, seconds, was, now, course.history
@@ -157,6 +157,16 @@ def _keep_to_budget(course: Course, floor: float, exact: bool) -> None:
     course.model.load_state_dict(course.kept)
     last = max(number for number, row in enumerate(course.history, 1) if row.get("within_budget"))
     log.warning(f"Returned the model of step {last} of {len(course.history)}, the last within max_accuracy_drop.")
+
+
+def _warn_if_damaged(before: dict[str, Scores], after: dict[str, Scores]) -> None:
+    name = "holdout" if "holdout" in before else "retained"
+    if (drop := before[name].accuracy - after[name].accuracy) > _DAMAGE:
+        advice = {
+            "holdout": "See max_accuracy_drop.",
+            "retained": "Unless that was overfitting, the model is damaged: check it on records that it never saw.",
+        }
+        log.warning(f"Accuracy on the {name} records fell by {100 * drop:.0f} points. {advice[name]}")
 
 
 def _warn_if_unmoved(old: nn.Module, new: nn.Module, before: Scores, after: Scores) -> None:

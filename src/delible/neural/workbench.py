@@ -96,7 +96,7 @@ class Workbench:
             result = unlearn(
                 model, self.dataset, forget, method=method, checkpoint=checkpoint, **others, **common, **options
             )
-            facts = {"erased": len(set(forget)), "seed": common["seed"], "from": record.get("digest")}
+            facts = {"erased": len(set(forget)), "seed": common["seed"], "original_digest": record.get("digest")}
             return result.model, result.to_dict() | facts | {"so_far": erased.plus(forget)._asdict()}
 
         return self._make(out, weights, work)
@@ -112,7 +112,7 @@ class Workbench:
             result = obfuscate(model, kept, seed=seed, checkpoint=checkpoint, **loading, **options)
             return result.model, result.to_dict() | {
                 "seed": seed,
-                "from": record.get("digest"),
+                "original_digest": record.get("digest"),
                 "so_far": erased._asdict(),
             }
 

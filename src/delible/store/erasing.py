@@ -113,7 +113,8 @@ def _report_moves(session: Session, old: Snapshot, new: Snapshot, request: Reque
 
 def remark_on_change(old: Snapshot, new: Snapshot) -> None:
     if changed := renumbered(old, new):
+        pairs = listed((f"{now} is most like the old {was}" for now, was in changed.items()), 20, quote=False)
         log.warning(
-            f"Segment{'s' * (len(changed) > 1)} {listed(changed, 20)} changed meaning, as in a fresh fit of these "
-            "records. Look at `show` again, and refresh any saved assignments."
+            f"{counted(len(changed), 'segment')} changed meaning, as in a fresh fit of these records: {pairs}. "
+            "Look at `show` again, and refresh any saved assignments."
         )

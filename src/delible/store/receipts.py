@@ -1,5 +1,6 @@
 """Receipts. One is signed with the log's key, so that the log itself need hold no fingerprint."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,17 @@ def issue(journal: Journal, entry: Entry, snapshot: Snapshot) -> dict[str, Any]:
 
 def read_receipt(path: Path) -> dict[str, Any]:
     return read_json(path, "receipt", FORMAT)
+
+
+def read_receipts(given: Any) -> dict[Path, dict[str, Any]]:
+    """From a file, a folder's JSON files, or several of those."""
+    files = []
+    for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
+        found = sorted(path.glob("[!.]*.[jJ][sS][oO][nN]")) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no receipts: it has no .json file.")
+        files += found
+    return {file: read_receipt(file) for file in files}
 
 
 def fault_in(receipt: dict[str, Any], journal: Journal, snapshot: Snapshot) -> str | None:

@@ -149,8 +149,8 @@ def _segment(
     }
 
 
-def renumbered(old: Snapshot, new: Snapshot) -> list[int]:
-    """The segments whose centre is now nearer to another's old centre than to its own."""
+def renumbered(old: Snapshot, new: Snapshot) -> dict[int, int]:
+    """The segments whose centre is now nearer to another's old centre than to its own, each with that other."""
     places = {feature: at for at, feature in enumerate(features_of(old.encoding))}
     before = np.zeros_like(new.centres)
     for at, (name, label) in enumerate(features_of(new.encoding)):
@@ -160,4 +160,4 @@ def renumbered(old: Snapshot, new: Snapshot) -> list[int]:
             before[:, at] = old.centres[:, places[name, label]] * ratio
     with np.errstate(over="ignore"):
         distances = (((before - centre) ** 2).sum(axis=1) for centre in new.centres)
-        return [cluster for cluster, to_old in enumerate(distances) if to_old.min() < to_old[cluster]]
+        return {own: int(to_old.argmin()) for own, to_old in enumerate(distances) if to_old.min() < to_old[own]}

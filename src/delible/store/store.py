@@ -16,7 +16,7 @@ from delible.store import adding, erasing, segments, verification
 from delible.store.assigning import Assigner, assign_source, assign_stored, deliver, result_layout
 from delible.store.folder import Folder
 from delible.store.population import Resources
-from delible.store.receipts import read_receipt
+from delible.store.receipts import read_receipts
 from delible.store.session import Session, created, opened
 from delible.store.snapshot import Snapshot, StoreSettings
 from delible.store.source import Source
@@ -218,14 +218,14 @@ class BaseStore:
             return deliver(assign_stored(snapshot, layout, session.resources.executor), layout, output)
 
     def verify(
-        self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: PathLike | None = None
+        self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: Any = ()
     ) -> verification.Verification:
         """Check every file and the log, and compare the model with a fresh fit on the kept records.
 
-        Also check that no file holds the ids in `absent` or `absent_file`, and that `receipt` matches the log.
-        The result lists the `checks`, and is true only if all passed.
+        Also check that no file holds the ids in `absent` or `absent_file`, and that each `receipt` (a file, a folder of
+        them, or a list of those) matches the log. The result lists the `checks`, and is true only if all passed.
         """
-        saved = None if receipt is None else read_receipt(Path(receipt))
+        saved = read_receipts(receipt or ())
         try:
             ids = self._ids(absent, absent_file)
             if absent_file is not None and not ids:

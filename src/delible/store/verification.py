@@ -24,6 +24,7 @@ from delible.table.schema import Schema
 from delible.table.summary import Summary, summarise
 
 Outcome = tuple[bool, str]
+Receipt = dict[str, Any]
 
 
 class Verification(dict[str, Any]):
@@ -38,7 +39,7 @@ def verification(outcomes: dict[str, Outcome], fingerprint: str | None) -> Verif
     return Verification(ok=all(check["ok"] for check in checks), fingerprint=fingerprint, checks=checks)
 
 
-def verify(session: Session, snapshot: Snapshot, absent: list[str], receipt: dict[str, Any] | None) -> Verification:
+def verify(session: Session, snapshot: Snapshot, absent: list[str], saved: dict[Path, Receipt]) -> Verification:
     checks: dict[str, Callable[[Session, Snapshot], Outcome]] = {
         "files": _files,
         "strays": _strays,
@@ -47,8 +48,8 @@ def verify(session: Session, snapshot: Snapshot, absent: list[str], receipt: dic
     }
     if absent:
         checks["absent"] = partial(_absent, ids=absent)
-    if receipt:
-        checks["receipt"] = partial(_receipt, receipt=receipt)
+    if saved:
+        checks["receipt"] = partial(_receipts, saved=saved)
     outcomes = {}
     for name, check in checks.items():
         try:
@@ -136,12 +137,21 @@ def _absent(session: Session, snapshot: Snapshot, ids: list[str]) -> Outcome:
     return True, f"No file holds the {counted(len(ids), 'id')}; the log shows {len(ids) - len(unknown):,} as erased."
 
 
-def _receipt(session: Session, snapshot: Snapshot, receipt: dict[str, Any]) -> Outcome:
-    if fault := receipts.fault_in(receipt, session.journal, snapshot):
-        return False, f"The receipt does not hold: {fault}."
-    back = set(session.journal.entry(receipt["entry"])["pseudonyms"]) - session.journal.erased()
-    since = f" Of its people, {len(back):,} have been readmitted since." if back else ""
-    return True, f"The receipt matches entry {receipt['entry']} of the log, at {receipt['time']}.{since}"
+def _receipts(session: Session, snapshot: Snapshot, saved: dict[Path, Receipt]) -> Outcome:
+    journal = session.journal
+    faults = {path: receipts.fault_in(receipt, journal, snapshot) for path, receipt in saved.items()}
+    if wrong := [f"{path} ({fault})" for path, fault in faults.items() if fault]:
+        return False, f"Not matching the log: {listed(wrong, quote=False)}."
+    times = {receipt["entry"]: receipt["time"] for receipt in saved.values()}
+    back = {name for number in times for name in journal.entry(number)["pseudonyms"]} - journal.erased()
+    since = f" Of those erased, {len(back):,} have been readmitted since." if back else ""
+    if len(saved) == 1:
+        return True, f"The receipt matches entry {min(times)} of the log, at {times[min(times)]}.{since}"
+    span = f"from {times[min(times)]} to {times[max(times)]}"
+    return (
+        True,
+        f"All {len(saved):,} receipts match the log, in {counted(len(times), 'entry', 'entries')} {span}.{since}",
+    )
 
 
 def _remark_on_schema(snapshot: Snapshot) -> None:
