@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and it names every command and option."""
 
+import doctest
 import inspect
 import re
 import shlex
@@ -14,6 +15,7 @@ import typer
 from typer.testing import CliRunner
 
 from delible.cli import app
+from delible.cluster import estimators
 from delible.neural import methods
 from tests.store.support import customers, files
 
@@ -80,6 +82,10 @@ def test_the_examples_run(tmp_path, monkeypatch, name):
             else:
                 for line in on_this_machine(code, tmp_path).splitlines():
                     run_line(line, servers)
+
+
+def test_the_docstrings_example_runs():
+    assert tuple(doctest.testmod(estimators)) == (0, 3)
 
 
 @pytest.mark.parametrize("name", PAGES)
