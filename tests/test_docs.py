@@ -41,6 +41,8 @@ def run_line(line, servers):
     words = shlex.split(line, comments=True)
     if words[0] == "seq":
         Path(words[-1]).write_text("\n".join(map(str, range(int(words[1]), int(words[2]) + 1))))
+    elif words[0] == "mkdir":
+        Path(words[1]).mkdir()
     elif words[0] == "diff":
         assert files(words[-2]) == files(words[-1])
     elif words[0] == "dask":
