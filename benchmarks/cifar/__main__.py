@@ -24,7 +24,6 @@ _REPEATED, _SEEDS = "shrink", 5  # the best method in tuning is tried harder, as
 MODELS: dict[str, dict[str, Any]] = {
     "original": {},
     "oracle": {"method": "retrain"},
-    "oracle, entropy weight 1": {"method": "retrain", "changes": {"entropy_weight": 1.0}},
     "oracle, entropy weight 17": {"method": "retrain", "changes": {"entropy_weight": 17.0}},
     "oracle, 2 epochs": {"method": "retrain", "changes": {"epochs": 2}},
     "Obfuscate, output layer": {"method": "obfuscate"},
