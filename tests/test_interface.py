@@ -5,6 +5,7 @@ A release may add to that file, and may never take from it. `python -m tests.tes
 
 import contextlib
 import inspect
+import re
 import tempfile
 from pathlib import Path
 
@@ -38,7 +39,8 @@ NAMED_BY_DATA = {"means", "deviations", "kinds", "blanks", "attacks"}
 
 def signature(function):
     bare = [one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()]
-    return str(inspect.Signature([one for one in bare if one.name != "self"]))
+    text = str(inspect.Signature([one for one in bare if one.name != "self"]))
+    return re.sub(r"<function (\w+) at \w+>", r"\1", text)
 
 
 def python_names():
