@@ -45,8 +45,6 @@ def test_lira_and_rmia_are_their_formulas():
     margins, inside = random.normal(size=(5, 30)), (np.arange(4)[:, None] + np.arange(30)) % 2 == 0
     logits = np.stack([margins, 0 * margins], axis=2)
     scores = Attacker(np.zeros(30, int), References(logits[:4], inside), 0).scores(logits[4])
-    sizes = np.sqrt((margins**2).mean(axis=1))
-    margins[4] *= sizes[:4].mean() / sizes[4]  # to the references' spread
     sides = [margins[:4].T[mask.T].reshape(30, 2) for mask in (inside, ~inside)]
     within, out = (norm.logpdf(margins[4], one.mean(1), one.var(1, ddof=1).mean() ** 0.5) for one in sides)
     assert np.ptp(scores["LiRA"] - (within - out)) < 1e-9  # they differ by a constant

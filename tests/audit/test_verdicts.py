@@ -80,15 +80,26 @@ def test_sets_that_differ_by_nature_are_compared_across_19_models():
     assert verdict(original, retrained=retrained) == verdict(case["candidate"], retrained=retrained) == "leak_found"
 
 
-@pytest.mark.parametrize("divisor", [1, 40])
-def test_references_see_what_thresholds_cannot_at_any_scale(divisor):
+def test_references_see_what_thresholds_cannot():
     random, labels = np.random.default_rng(0), np.zeros(200, int)
     usual, inside = 10 * random.normal(size=200), (np.arange(4)[:, None] + random.integers(2, size=200)) % 2 == 0
     margins = usual + np.vstack([inside, np.arange(200) < 100]) + 0.3 * random.normal(size=(5, 200))
     logits = np.stack([margins, 0 * margins], axis=2)
-    case = (logits[4] / divisor, labels, range(100), range(100, 200))
+    case = (logits[4], labels, range(100), range(100, 200))
     assert not audit(*case).candidate["flagged"]
     assert audit(*case, references=References(logits[:4], inside)).attacks["LiRA"]["auc"]["value"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "verdict"),
+    [(1, 1, "no_leak_found"), (1 / 40, 1, "inconclusive"), (3, 1, "inconclusive"), (1 / 40, 1 / 40, "no_leak_found")],
+)
+def test_references_on_another_scale_clear_nobody(own, theirs, verdict):
+    case, random = no_leak(1, 300, 300), np.random.default_rng(0)
+    inside = (np.arange(4)[:, None] + random.integers(2, size=600)) % 2 == 0
+    references = References(theirs * (case["candidate"] + 0.3 * random.normal(size=(4, 600, 5))), inside)
+    result = audit(**case | {"candidate": own * case["candidate"]}, original=leaky(case), references=references)
+    assert result.verdict == verdict
 
 
 def test_several_models_a_side_get_the_forgetting_score():

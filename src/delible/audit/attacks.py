@@ -6,7 +6,7 @@ That is what lets a permutation test cover them all.
 import numpy as np
 
 from delible.audit.inputs import References
-from delible.audit.signals import Signals, rescaled, signals, spread_of
+from delible.audit.signals import Signals, rescaled, signals
 from delible.errors import InputError
 
 _RESCALED = "The same, after the logits are brought to a standard spread."
@@ -40,7 +40,6 @@ class Attacker:
         if inside.all(axis=0).any():
             raise InputError("Each audited record must be left out of at least one reference model.")
         known = [signals(np.asarray(logits, np.float64), labels) for logits in references.logits]
-        self._spread = float(np.mean(list(map(spread_of, references.logits))))
         self._margins = np.array([one.margin for one in known])
         self._usual = (1 + _RMIA_A) / 2 * _mean(np.exp([-one.loss for one in known]), ~inside) + (1 - _RMIA_A) / 2
         if inside.any():
@@ -59,11 +58,9 @@ class Attacker:
             scores[f"loss{suffix}"], scores[f"entropy{suffix}"] = -one.loss, -one.entropy
             scores[f"modified entropy{suffix}"], scores[f"margin{suffix}"] = -one.modified_entropy, one.margin
         scores["correctness"] = own.correct.astype(np.float64)
+        if self._shadow is not None:
+            scores["shadow"] = self._shadow.decision_function(_features(own))
         if self._inside is not None:
-            # At the references' spread, or dividing the logits by a constant would blind the strongest attacks.
-            own = signals(rescaled(logits, self._spread or spread_of(logits)), self._labels)
-            if self._shadow is not None:
-                scores["shadow"] = self._shadow.decision_function(_features(own))
             scores["LiRA"] = _lira(own.margin, self._margins, self._inside)
             gains = -own.loss - np.log(self._usual)
             scores["RMIA"] = np.searchsorted(np.sort(gains), gains) / len(gains)

@@ -12,9 +12,11 @@ from delible.audit.attacks import DEFINITIONS, Attacker
 from delible.audit.inputs import References, Sets, checked_references, checked_sets, models_in
 from delible.audit.permutation import PERMUTATIONS, Comparison, Finding, across_models
 from delible.audit.result import AuditResult, Verdict
+from delible.audit.signals import spread_of
 from delible.checks import check_amount, check_count
 from delible.errors import InputError
 
+_UNLIKE_SPREAD = 2  # beyond this factor from the references, the attacks that use them lose most of their power
 Scores = dict[str, np.ndarray]
 
 
@@ -137,6 +139,7 @@ class _Trial:
         self.rows = rows = np.concatenate([sets.forgotten, sets.unseen] if self.unlike else sides)
         self.member, self.people = np.isin(rows, sets.forgotten), np.unique(sets.groups[rows], return_inverse=True)[1]
         cut = references and References([one[rows] for one in references.logits], references.trained_on[:, rows])
+        self.blinded = _blinded(models["candidate"], references)
         attacker = Attacker(sets.labels[rows], cut, seed)
         self.scores = {
             name: [attacker.scores(one[rows]) for one in logits] for name, logits in models.items() if logits
@@ -175,6 +178,14 @@ class _Trial:
         return float((abs(own - retrained.mean(axis=0)) + 1.96 * retrained.std(axis=0, ddof=1)).max())
 
 
+def _blinded(candidates: list[np.ndarray], references: References | None) -> bool:
+    """Dividing the logits by a constant would otherwise hide a leak that only the references can show."""
+    if references is None:
+        return False
+    usual = np.mean(list(map(spread_of, references.logits)))
+    return not all(usual / _UNLIKE_SPREAD <= spread_of(one) <= usual * _UNLIKE_SPREAD for one in candidates)
+
+
 def _damage(accuracy: dict[str, Any], classes: int, tolerance: float) -> str:
     """What a true retrain loses too, such as a whole class, is no damage."""
     own = accuracy["candidate"]["unseen"]
@@ -209,6 +220,11 @@ def _decide(trial: _Trial, damage: str, missed: float) -> tuple[Verdict, str]:
         return "inconclusive", (
             "No leak was found, but none was found in the original model either, so the attacks cannot see these "
             "records. More records, or reference models, would give them more power."
+        )
+    if trial.blinded:
+        return "inconclusive", (
+            f"No leak was found, but this model's logits are over {_UNLIKE_SPREAD} times larger or smaller than the "
+            "reference models', which blinds the strongest attacks. Have the references unlearn by the same method."
         )
     return "no_leak_found", (
         "The attacks find the forgotten records in the original model and not in this one. A leak could have been "

@@ -27,7 +27,7 @@ from delible.neural.result import Result
 from delible.neural.states import digest_of
 
 _SCALE_STEPS = 100  # in one epoch of phase (a) on the output layer's scale
-_RATES = {"output": (0.05, 1e-4), "all": (0.3, 1e-3)}
+_RATES = {"output": (0.05, 1e-4), "all": (0.1, 1e-3)}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def obfuscate(
         Whether phase (a) moves only the output layer's scale, which changes no prediction,
         or all weights, as published.
     flatten_lr, repair_lr : float
-        The phases' rates. By default 0.05 (on the scale's logarithm) and 1e-4 for "output", and 0.3 and 1e-3 for "all".
+        The phases' rates. By default 0.05 (on the scale's logarithm) and 1e-4 for "output", and 0.1 and 1e-3 for "all".
     max_flatten_epochs, max_repair_epochs : int, default=50 and 100
         At a cap, `TrainingError` is raised with the history.
     checkpoint : path, default=None
