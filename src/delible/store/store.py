@@ -225,7 +225,7 @@ class BaseStore:
         Also check that no file holds the ids in `absent` or `absent_file`, and that each `receipt` (a file, a folder of
         them, or a list of those) matches the log. The result lists the `checks`, and is true only if all passed.
         """
-        saved = read_receipts(receipt or ())
+        saved = read_receipts(() if receipt is None else receipt)
         try:
             ids = self._ids(absent, absent_file)
             if absent_file is not None and not ids:
