@@ -3,6 +3,7 @@
 import csv
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,8 +40,8 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = self.make_parser(ctx).parse_args(args=list(args))[2]
-        for option in given:
-            if given.count(option) > 1 and not option.multiple and not getattr(option, "is_flag", False):
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
                 ctx.fail(f"Give {option.opts[0]} only once.")
         return super().parse_args(ctx, args)
 

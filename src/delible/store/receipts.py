@@ -63,14 +63,14 @@ def read_receipts(given: Any) -> dict[Path, dict[str, Any]]:
     return {file: read_receipt(file) for file in files}
 
 
-def fault_in(receipt: dict[str, Any], journal: Journal, snapshot: Snapshot) -> str | None:
+def fault_in(receipt: dict[str, Any], journal: Journal, entries: list[Entry], snapshot: Snapshot) -> str | None:
+    """`entries` are the journal's sealed ones, which many receipts can share."""
     signed = {name: value for name, value in receipt.items() if name != "signature"}
     try:
         if receipt.get("signature") != journal.sign("receipt", signed):
             return "its signature is wrong: it was altered, or is another store's"
     except ValueError:  # NaN
         return "it was altered"
-    entries = journal.sealed_entries()
     entry, later = entries[receipt["entry"] - 1 :][:1], entries[receipt["entry"] :]
     if not entry or any(receipt[name] != entry[0].get(name) for name in _FROM_ENTRY):
         return "the log has no such entry"
@@ -84,4 +84,6 @@ def is_for_same_request(path: Path, request: str | None, journal: Journal, snaps
         receipt = read_receipt(path) if path.is_file() else None
     except InputError:
         return False
-    return receipt is not None and not fault_in(receipt, journal, snapshot) and receipt["request"] == request
+    if receipt is None or fault_in(receipt, journal, journal.sealed_entries(), snapshot):
+        return False
+    return receipt["request"] == request

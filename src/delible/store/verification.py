@@ -138,12 +138,12 @@ def _absent(session: Session, snapshot: Snapshot, ids: list[str]) -> Outcome:
 
 
 def _receipts(session: Session, snapshot: Snapshot, saved: dict[Path, Receipt]) -> Outcome:
-    journal = session.journal
-    faults = {path: receipts.fault_in(receipt, journal, snapshot) for path, receipt in saved.items()}
+    journal, entries = session.journal, session.journal.sealed_entries()
+    faults = {path: receipts.fault_in(receipt, journal, entries, snapshot) for path, receipt in saved.items()}
     if wrong := [f"{path} ({fault})" for path, fault in faults.items() if fault]:
         return False, f"Not matching the log: {listed(wrong, quote=False)}."
     times = {receipt["entry"]: receipt["time"] for receipt in saved.values()}
-    back = {name for number in times for name in journal.entry(number)["pseudonyms"]} - journal.erased()
+    back = {name for number in times for name in entries[number - 1]["pseudonyms"]} - journal.erased()
     since = f" Of those erased, {len(back):,} have been readmitted since." if back else ""
     if len(saved) == 1:
         return True, f"The receipt matches entry {min(times)} of the log, at {times[min(times)]}.{since}"
