@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import delible
-from delible.exact import jit
+from delible.compute import jit
 
 jit.CHECK_PINNED = True
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # idle threads would spin on the other tests' cores

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from torch.utils.data import Subset
 
 from delible import InputError, Store, neural
-from delible.neural.loading import open_dataset
+from delible.neural.commands.loading import open_dataset
 from tests.neural.support import digest
 from tests.samples import ALGORITHMS, RECIPE
 from tests.store.support import run_json

@@ -5,23 +5,71 @@ from pathlib import Path
 
 import pytest
 
-SOURCE = Path(__file__).parents[1] / "src" / "delible"
-LAYERS = [["exact"], ["table", "cluster", "audit"], ["store", "neural"], ["report"], ["facade"], ["cli"], ["__main__"]]
-HEIGHT = {name: height for height, names in enumerate(LAYERS, 1) for name in names}  # shared helpers are at 0
+import delible
+from delible.compute import jit
+
+SOURCE = Path(delible.__file__).parent
+LAYERS = [
+    ["checks", "disk", "errors", "messages", "progress", "__version__"],
+    ["compute"],
+    ["exact"],
+    ["base", "readers"],
+    ["cluster", "forest", "linear", "sharded", "table", "audit", "evidence"],
+    ["report"],
+    ["store", "neural"],
+    ["facade"],
+    ["cli"],
+    ["__main__"],
+]
+HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
+PARTS = sorted({path.stem for path in SOURCE.iterdir()} - {"__init__", "__pycache__", "py"})
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imports(source):
+    """Dotted names. One that the package itself offers, such as `Store`, counts as its own module's."""
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "Imports are absolute."
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "delible":
+            yield f"delible.{node.attr}"
 
 
-@pytest.mark.parametrize("part", sorted({path.stem for path in SOURCE.iterdir()} - {"__init__", "__pycache__", "py"}))
-def test_a_part_imports_only_from_below(part):
+def modules_used(source):
+    for name in imports(source):
+        package, _, rest = name.partition(".")
+        if package == "delible" and rest and rest != "__file__":
+            yield getattr(delible, rest).__module__ if rest in delible.__all__ else name
+
+
+def wrong_way(part, source):
+    used = {name.split(".")[1] for name in modules_used(source)} - {part}
+    return {other for other in used if HEIGHT[other] >= max(HEIGHT[part], 1)}
+
+
+def sources(part):
     paths = [*SOURCE.glob(f"{part}/**/*.py"), *SOURCE.glob(f"{part}.py")]
-    names = [name.split(".") for path in paths for name in imports(path)]
-    used = {name[1] for name in names if name[0] == "delible" and len(name) > 1} - {part}
-    assert not {other for other in used if HEIGHT.get(other, -1) >= HEIGHT.get(part, 0)}
-    assert part == "neural" or "torch" not in {name[0] for name in names}
+    return {path.relative_to(SOURCE).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_part_imports_only_from_below(part):
+    for path, source in sources(part).items():
+        assert not wrong_way(part, source), path
+        assert part == "neural" or "torch" not in {name.split(".")[0] for name in imports(source)}, path
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["from delible import Store", "from delible import cli", "import delible\ndelible.KMeans", "import delible.table"],
+)
+def test_each_way_to_import_from_above_is_seen(source):
+    assert wrong_way("exact", source)
+
+
+@pytest.mark.parametrize("line", ["from delible.exact import sums", "import delible.exact.sums"])
+def test_the_kernel_cache_sees_each_way_to_import_a_module(monkeypatch, line):
+    monkeypatch.setattr(jit, "_source", lambda module: line)
+    assert "delible.exact.sums" in jit._imported.__wrapped__("delible.anything")

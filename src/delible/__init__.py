@@ -8,7 +8,7 @@ from delible.errors import EmptyClusterWarning, InputError, SchedulerError, Stor
 if TYPE_CHECKING:
     from delible.cluster.estimators import DivideKMeans, Erasure, KMeans, QuantizedKMeans
     from delible.facade import Store
-    from delible.table.reading import Reading
+    from delible.readers.reading import Reading
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,7 +27,7 @@ __all__ = [
 
 # Loaded on first use: scikit-learn and numba take over a second to import.
 _HOMES = dict.fromkeys(["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"], "delible.cluster.estimators")
-_HOMES |= {"Reading": "delible.table.reading", "Store": "delible.facade"}
+_HOMES |= {"Reading": "delible.readers.reading", "Store": "delible.facade"}
 
 
 def __getattr__(name: str) -> Any:

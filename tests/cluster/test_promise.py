@@ -11,7 +11,7 @@ from delible import DivideKMeans, KMeans, QuantizedKMeans
 from delible.cluster import bands
 from delible.cluster.divide import default_leaves
 from delible.cluster.quantized import default_pitch
-from delible.exact import threads
+from delible.compute import threads
 from tests.cluster.support import Ledger, allow_empty_clusters, blobs, every_algorithm, state
 
 pytestmark = allow_empty_clusters

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from delible.exact.jit import kernel
+from delible.compute.jit import kernel
 from delible.exact.keys import exponential
 
 

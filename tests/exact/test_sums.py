@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from delible import KMeans
-from delible.exact.jit import kernel
+from delible.compute.jit import kernel
 from delible.exact.sums import PLACES, add_value, add_values, is_less
 
 values = st.lists(st.floats(-1e100, 1e100), min_size=1, max_size=40)

@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from delible.neural import Recipe
-from delible.neural.states import digest_of
+from delible.neural.training.states import digest_of
 
 torch.set_num_threads(1)  # the networks are tiny, and the tests run side by side
 

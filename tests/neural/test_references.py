@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from delible.neural import SISA, train_references
-from delible.neural.loading import open_recipe
+from delible.neural.commands.loading import open_recipe
 from tests.dask_cluster import Cluster
 from tests.neural.support import SMALL, Killed, Mortal, points
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 from delible import InputError, SchedulerError, Store
-from delible.exact.dask_executor import DaskExecutor
-from delible.exact.executors import executor_for
+from delible.compute.dask_executor import DaskExecutor
+from delible.compute.executors import executor_for
 from tests.dask_cluster import Cluster
 from tests.store.support import customers, files, holders, run_json
 
@@ -148,7 +148,7 @@ def test_a_path_that_workers_cannot_see(cluster, store, monkeypatch):
 
 
 def test_no_scheduler(store, monkeypatch):
-    monkeypatch.setattr("delible.exact.dask_executor.PATIENCE", 1)
+    monkeypatch.setattr("delible.compute.dask_executor.PATIENCE", 1)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(SchedulerError, match="No Dask scheduler answers"):

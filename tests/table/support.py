@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from delible import Reading
-from delible.exact.executors import Threads
+from delible.compute.executors import Threads
 from delible.table.intake import Choices, Intake
 
 

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from delible import InputError
-from delible.table.id_lists import read_id_list
+from delible.readers.id_lists import read_id_list
 from delible.table.intake import Choices
 from tests.table.support import read, saved
 
@@ -82,7 +82,7 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 @pytest.mark.parametrize("block", [2**20, 7])
 def test_it_reads_like_the_clean_file(tmp_path, monkeypatch, name, block):
-    monkeypatch.setattr("delible.table.text.BLOCK_BYTES", block)
+    monkeypatch.setattr("delible.readers.text.BLOCK_BYTES", block)
     assert read(saved(tmp_path, SAME[name])) == RIGHT
 
 
@@ -227,8 +227,8 @@ def test_too_many_categories():
 
 
 def test_lines_are_counted_across_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr("delible.table.text.BLOCK_BYTES", 100)
-    monkeypatch.setattr("delible.table.delimited.PIECE_BYTES", 200)
+    monkeypatch.setattr("delible.readers.text.BLOCK_BYTES", 100)
+    monkeypatch.setattr("delible.readers.delimited.PIECE_BYTES", 200)
     cells = [str(n) for n in range(300)]
     assert read(saved(tmp_path, column(*cells)), None, choices=Choices(["x"]))["row"] == [str(n) for n in range(1, 301)]
     with pytest.raises(InputError, match="line 252:"):
@@ -253,7 +253,7 @@ def test_workbooks_that_are_refused(tmp_path, cell, value, message):
 def test_any_ids_that_a_csv_writer_writes_come_back(tmp_path_factory, ids, block):
     path = saved(tmp_path_factory.getbasetemp(), written([["id", "x"], *((id_, n) for n, id_ in enumerate(ids))]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("delible.table.text.BLOCK_BYTES", block)
+        patch.setattr("delible.readers.text.BLOCK_BYTES", block)
         assert read(path, separator=",")["id"] == [id_.strip() for id_ in ids]
 
 

@@ -67,7 +67,7 @@ def audit(
         elif data and unseen and weights:
             models = {"candidate": weights, "original": [original] if original else [], "retrained": retrained or []}
             training = {"count": references, "cache": cache, "scheduler": scheduler}
-            bench = neural.workbench(source, data, image_size)
+            bench = neural.workbench(source, data, image_size, audits=True)
             result = bench.audit(neural.listed_ids(ids, ids_file), unseen, models, training, same_method, settings)
         else:
             raise InputError("With a recipe, give --data, --unseen and --weights.")
@@ -123,7 +123,7 @@ def compare(
     """
     names = None if methods is None else [name.strip() for name in methods.split(",")]
     training = {"count": references, "cache": cache, "scheduler": scheduler}
-    bench = neural.workbench(recipe, data, image_size)
+    bench = neural.workbench(recipe, data, image_size, audits=True)
     rows = bench.compare(
         weights, neural.listed_ids(ids, ids_file), unseen, names, neural.method_options(option), training, seed
     )

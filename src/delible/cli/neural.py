@@ -28,18 +28,19 @@ Settings = Annotated[
 ]
 
 
-def workbench(recipe: str, data: str, image_size: int | None) -> Any:
+def workbench(recipe: str, data: str, image_size: int | None, audits: bool = False) -> Any:
     try:
-        from delible.neural.workbench import Workbench
+        from delible.neural.commands.auditing import AuditWorkbench
+        from delible.neural.commands.workbench import Workbench
     except ImportError as error:
         if error.name != "torch":
             raise
         raise InputError(str(error)) from None
-    return Workbench(recipe, data, image_size)
+    return (AuditWorkbench if audits else Workbench)(recipe, data, image_size)
 
 
 def listed_ids(ids: list[str] | None, file: Path | None) -> list[str]:
-    from delible.table.id_lists import read_id_list
+    from delible.readers.id_lists import read_id_list
 
     return (ids or []) + (read_id_list(file, "id") if file else [])
 

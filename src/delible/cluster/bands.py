@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
 from delible.cluster.margins import STANDING, eroded, margin_of, measure_drift, rank_strictly, rerank, two_largest
 from delible.cluster.nearest import BATCH, Batch, Targets, aim, new_targets, rank_batch
 from delible.cluster.points import Points, Tally, copy, count_in, prefetch_row
-from delible.exact.jit import helper, inline, pinned
+from delible.compute.jit import helper, inline, pinned
 
 _LAYERS = 8
 _GRADES = 64  # layers are sorted only into grades, four for each halving of the margin

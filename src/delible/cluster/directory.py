@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from delible.compute.jit import pinned
 from delible.exact.ids import TEXT, id_buffers
-from delible.exact.jit import pinned
 from delible.exact.keys import hash_text, hash_texts
 
 

@@ -15,9 +15,9 @@ from delible.cluster import predict
 from delible.cluster.model import Erasure, Model
 from delible.cluster.records import Records
 from delible.cluster.settings import Settings
+from delible.compute.threads import thread_count
 from delible.errors import EmptyClusterWarning, InputError
 from delible.exact.ids import id_array, id_list
-from delible.exact.threads import thread_count
 
 __all__ = ["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"]
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from delible.cluster.points import Points, row_lanes
-from delible.exact.jit import pinned
-from delible.exact.simd import LANES, if_less, load, splat, store
+from delible.compute.jit import pinned
+from delible.compute.simd import LANES, if_less, load, splat, store
 from delible.exact.sums import padded
 
 

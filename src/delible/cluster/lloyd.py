@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
 from delible.cluster.points import Points, copy, separation
 from delible.cluster.rows import Source
 from delible.cluster.run import Run
 from delible.cluster.trace import Trace, recall
-from delible.exact.jit import helper, pinned
-from delible.exact.simd import LANES, load, splat
+from delible.compute.jit import helper, pinned
+from delible.compute.simd import LANES, load, splat
 from delible.exact.sums import value_of
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
 from delible.cluster.points import Points, distances, same, separation
-from delible.exact.jit import helper, inline
+from delible.compute.jit import helper, inline
 
 STANDING = np.dtype(
     [

@@ -11,11 +11,11 @@ from delible.cluster.points import check_values, fits_float32, values_of
 from delible.cluster.records import Records
 from delible.cluster.run import Clustering, Memos
 from delible.cluster.settings import Settings
+from delible.compute.threads import split, spread, thread_count
 from delible.errors import InputError
 from delible.exact.fingerprint import SCHEME, digest_records, fingerprint
 from delible.exact.ids import id_array
 from delible.exact.sums import value_of
-from delible.exact.threads import split, spread, thread_count
 
 _PICKLE_FORMAT = 1
 

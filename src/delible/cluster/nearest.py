@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
 from delible.cluster.margins import ABSOLUTE, eroded, margin_of, measure_drift, rank_strictly, two_largest
 from delible.cluster.points import SKETCH_FLOOR, Points, Tally, copy, count_in, sketch_lanes
-from delible.exact.jit import helper, inline, pinned
-from delible.exact.simd import LANES, if_less, item, load16, muladd, splat, store
+from delible.compute.jit import helper, inline, pinned
+from delible.compute.simd import LANES, if_less, item, load16, muladd, splat, store
 
 _TILE = 16  # rows, one a lane
 _GROUP = 4  # centres scored together

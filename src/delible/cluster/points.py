@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
+from delible.compute.jit import inline, pinned
+from delible.compute.simd import LANES, load, splat, store
+from delible.compute.threads import split, spread
 from delible.errors import InputError
-from delible.exact.jit import inline, pinned
-from delible.exact.simd import LANES, load, splat, store
 from delible.exact.sums import LARGEST, NO_WINDOW, Window, add_lanes, window_for
-from delible.exact.threads import split, spread
 
 #: A row whose sketch has a greater squared length is left to the strict distance.
 SKETCH_LIMIT = 1e24

@@ -5,14 +5,14 @@ from typing import TypeVar
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
 from delible.cluster.nearest import Pass, new_targets, sweep
 from delible.cluster.points import NO_TALLY, Points, allocate, check_values, distances, fill
 from delible.cluster.rows import new_standings
+from delible.compute.jit import kernel
+from delible.compute.threads import split, spread
 from delible.errors import InputError
-from delible.exact.jit import kernel
 from delible.exact.sums import PLACES, add_values, value_of
-from delible.exact.threads import split, spread
 
 Result = TypeVar("Result")
 

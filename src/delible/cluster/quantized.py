@@ -15,7 +15,7 @@ from delible.cluster.rows import Population, Source
 from delible.cluster.run import Run
 from delible.cluster.settings import Settings
 from delible.cluster.trace import Trace, add_loss, recall
-from delible.exact.jit import helper, pinned
+from delible.compute.jit import helper, pinned
 from delible.exact.keys import branch, salt, uniform
 from delible.exact.sums import PLACES, is_less
 

@@ -9,11 +9,11 @@ from delible.cluster.directory import Directory, link, look_up, new_directory, r
 from delible.cluster.extremes import Extremes, amend_extremes, find_extremes
 from delible.cluster.points import Points, allocate, chunks, fill, fits_float32, values_of
 from delible.cluster.rows import Change, Result, Rows, Shard, Source, rows_in_memory
+from delible.compute.jit import pinned
+from delible.compute.threads import split, spread
 from delible.errors import UnknownIdError
-from delible.exact.jit import pinned
 from delible.exact.keys import hash_rows, number_repeats, part_of
 from delible.exact.sums import NO_WINDOW
-from delible.exact.threads import split, spread
 from delible.messages import counted, listed
 
 

@@ -11,8 +11,8 @@ from delible.cluster.margins import STANDING
 from delible.cluster.nearest import Pass, new_targets, sweep
 from delible.cluster.points import NO_TALLY, Points, Tally, new_tally
 from delible.cluster.seeding import Field, Seeding, add_totals, catch_up, new_field, run_races
+from delible.compute.threads import split, spread
 from delible.exact.sums import Window, padded
-from delible.exact.threads import split, spread
 
 Result = TypeVar("Result")
 

@@ -16,7 +16,7 @@ from delible.cluster.rows import Change, Population, Rows, Source
 from delible.cluster.seeding import Seeding, amend_seeding, choose, new_seeding
 from delible.cluster.settings import Settings
 from delible.cluster.trace import Trace, add_loss, amend_trace, extended, new_trace, recorded, widened, window_of
-from delible.exact.jit import pinned
+from delible.compute.jit import pinned
 from delible.exact.keys import salt
 from delible.exact.sums import PLACES, Window, integer_of, trim
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
 from delible.cluster.points import Points, copy, distances, eight_distances, row_value, same, weight_of
-from delible.exact.jit import helper, inline, pinned
+from delible.compute.jit import helper, inline, pinned
+from delible.compute.simd import LANES, load, splat, store
 from delible.exact.keys import branch, exponential, mix, uniform
-from delible.exact.simd import LANES, load, splat, store
 from delible.exact.sums import PLACES, add_value, add_values, is_less
 
 _BLOCK = 256

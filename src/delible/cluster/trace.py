@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-import delible.exact.simd as simd
+import delible.compute.simd as simd
 from delible.cluster.bands import Bands, Move, admit, copy_band, move_band, new_bands, no_bands
 from delible.cluster.margins import measure_drift, rank_strictly, two_largest
 from delible.cluster.points import Points, Tally, copy, count_in, new_tally
-from delible.exact.jit import helper, inline
-from delible.exact.simd import LANES, load, splat, store
+from delible.compute.jit import helper, inline
+from delible.compute.simd import LANES, load, splat, store
 from delible.exact.sums import Window, add_values, padded, reframe, sum_lanes, write_mean
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from delible.exact.jit import helper, inline, kernel
-from delible.exact.simd import as_bits, from_bits
+from delible.compute.jit import helper, inline, kernel
+from delible.compute.simd import as_bits, from_bits
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LN2 = 0.6931471805599453

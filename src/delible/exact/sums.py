@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import delible.exact.simd as simd
-from delible.exact.jit import helper, inline, kernel
-from delible.exact.simd import LANES, as_bits, load, splat, store
+import delible.compute.simd as simd
+from delible.compute.jit import helper, inline, kernel
+from delible.compute.simd import LANES, as_bits, load, splat, store
 
 PLACES = 64
 #: Larger values are refused: their squared distances, summed, could pass the top place.

@@ -9,15 +9,15 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(_ADVICE, name="torch") from None
 
 from delible.errors import HardlyMovedWarning, TrainingError
-from delible.neural.datasets import ImageFolder, ParquetImages
-from delible.neural.evaluation import logits
-from delible.neural.losses import EntropyRegularizedLoss
+from delible.neural.data.images import ImageFolder, ParquetImages
 from delible.neural.obfuscation import obfuscate
-from delible.neural.recipe import Recipe
 from delible.neural.references import train_references
 from delible.neural.resnet import ResNet18
 from delible.neural.result import Result
 from delible.neural.sisa import SISA, Retraining
+from delible.neural.training.evaluation import logits
+from delible.neural.training.losses import EntropyRegularizedLoss
+from delible.neural.training.recipe import Recipe
 from delible.neural.unlearning import unlearn
 from delible.neural.weights import load_weights, save_weights
 

@@ -13,11 +13,11 @@ from torch.utils.data import ConcatDataset, TensorDataset
 from delible.audit import AuditResult, References, audit
 from delible.errors import InputError, TrainingError
 from delible.messages import listed, log
-from delible.neural.data import Records, ids_of, own_ids
-from delible.neural.evaluation import score
-from delible.neural.recipe import Recipe
+from delible.neural.data.examples import Examples, ids_of, own_ids
 from delible.neural.references import train_references
 from delible.neural.result import Result
+from delible.neural.training.evaluation import score
+from delible.neural.training.recipe import Recipe
 from delible.neural.unlearning import split, unlearn
 
 _VERDICTS = ("no_leak_found", "inconclusive", "model_damaged", "leak_found")
@@ -29,8 +29,8 @@ class Case:
     def __init__(self, recipe: Recipe, dataset: Any, forget: Any, unseen: Any, erased: Any = ()) -> None:
         self.recipe, self.dataset, self.forget, self.erased = recipe, dataset, forget, erased
         owners, others = ids_of(dataset), ids_of(unseen)
-        self._retained, forgotten = split(Records.of(dataset, recipe.workers), owners, forget, erased)
-        self._parts = [forgotten, Records.of(unseen, recipe.workers), self._retained.sample()]
+        self._retained, forgotten = split(Examples.of(dataset, recipe.workers), owners, forget, erased)
+        self._parts = [forgotten, Examples.of(unseen, recipe.workers), self._retained.sample()]
         self.ids = [owners[at] for at in forgotten.positions]
         if unseen is dataset or (own_ids(unseen) is not None and _same_records(owners, others, dataset, unseen)):
             raise InputError(
@@ -85,7 +85,7 @@ def _same_records(owners: list[str], others: list[str], dataset: Any, unseen: An
     pairs = np.array([(places[id_], at) for at, id_ in enumerate(others) if id_ in places][:100], np.intp).reshape(
         -1, 2
     )
-    return not set(Records(dataset, pairs[:, 0]).digests()).isdisjoint(Records(unseen, pairs[:, 1]).digests())
+    return not set(Examples(dataset, pairs[:, 0]).digests()).isdisjoint(Examples(unseen, pairs[:, 1]).digests())
 
 
 def _summary(made: Result | None, found: AuditResult) -> dict[str, Any]:

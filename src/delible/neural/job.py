@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from delible.errors import InputError, TrainingError
-from delible.neural.course import Course
-from delible.neural.data import Batch, Records
-from delible.neural.evaluation import anchor_of, check_inputs, check_labels, check_model, forward
+from delible.neural.data.examples import Batch, Examples
 from delible.neural.isolation import evaluating_with_gradients
-from delible.neural.loop import Objective, Plan, cross_entropy, on_device, steps_within, trainable
-from delible.neural.recipe import Recipe
+from delible.neural.training.evaluation import anchor_of, check_inputs, check_labels, check_model, forward
+from delible.neural.training.loop import Objective, Plan, cross_entropy, on_device, steps_within, trainable
+from delible.neural.training.recipe import Recipe
+from delible.neural.training.resumable import ResumableRun
 
 
 def copy_of(model: nn.Module) -> nn.Module:
@@ -35,10 +35,10 @@ def copy_of(model: nn.Module) -> nn.Module:
 class Job:
     """A method changes `model`, and only reads `original`."""
 
-    course: Course
+    course: ResumableRun
     original: nn.Module
-    retained: Records
-    forgotten: Records
+    retained: Examples
+    forgotten: Examples
     batch_size: int
     recipe: Recipe | None
 
@@ -85,7 +85,7 @@ class Job:
         ]
         yield from self.forgotten.batches(np.split(np.concatenate(rounds)[: size * steps], steps))
 
-    def gradients(self, records: Records, size: int) -> Iterator[list[Tensor]]:
+    def gradients(self, records: Examples, size: int) -> Iterator[list[Tensor]]:
         """For each batch, the gradient of the original's loss, in the order of `trainable(model)`."""
         twin = copy_of(self.original)
         weights, anchor = trainable(twin), anchor_of(twin)

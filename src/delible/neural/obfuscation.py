@@ -16,15 +16,15 @@ from torch import Tensor, nn
 
 from delible.checks import check_amount, check_count
 from delible.errors import InputError, TrainingError
-from delible.neural.course import Course, PathLike, Row
-from delible.neural.data import Batch, Records
-from delible.neural.evaluation import score
+from delible.neural.data.examples import Batch, Examples
 from delible.neural.isolation import seeded
 from delible.neural.job import copy_of
-from delible.neural.loop import Plan, run_epoch, trainable
-from delible.neural.losses import EntropyRegularizedLoss, unevenness
 from delible.neural.result import Result
-from delible.neural.states import digest_of
+from delible.neural.training.evaluation import score
+from delible.neural.training.loop import Plan, run_epoch, trainable
+from delible.neural.training.losses import EntropyRegularizedLoss, unevenness
+from delible.neural.training.resumable import PathLike, ResumableRun, Row
+from delible.neural.training.states import digest_of
 
 _SCALE_STEPS = 100  # in one epoch of phase (a) on the output layer's scale
 _RATES = {"output": (0.05, 1e-4), "all": (0.1, 1e-3)}
@@ -90,17 +90,17 @@ def obfuscate(
     if unknown := options.keys() - asdict(Options()).keys():
         raise InputError(f"obfuscate has no option {min(unknown)!r}. Its options are {', '.join(asdict(Options()))}.")
     check_count("batch_size", batch_size)
-    chosen, records, twin = Options(**options), Records.of(dataset, workers), copy_of(model)
+    chosen, records, twin = Options(**options), Examples.of(dataset, workers), copy_of(model)
     with seeded(0):
         identify = lambda: [asdict(chosen), batch_size, digest_of(twin.state_dict()), records.digest()]  # noqa: E731
-        course = Course(twin, seed, checkpoint, identify)
+        course = ResumableRun(twin, seed, checkpoint, identify)
         run(course, records, batch_size, chosen)
     course.finish()
     before, after = ({"dataset": course.history[at]["accuracy"]} for at in (0, -1))
     return Result(twin, "obfuscate", "approximate", asdict(chosen), course.seconds, before, after, course.history)
 
 
-def run(course: Course, records: Records, batch_size: int, options: Options, augment: Any = None) -> None:
+def run(course: ResumableRun, records: Examples, batch_size: int, options: Options, augment: Any = None) -> None:
     phases = _Phases(course, records, batch_size, options)
     start = course.step(partial(phases.measure, "start"), changes=False)
     if options.flatten == "output":
@@ -118,8 +118,8 @@ def run(course: Course, records: Records, batch_size: int, options: Options, aug
 
 @dataclass
 class _Phases:
-    course: Course
-    records: Records
+    course: ResumableRun
+    records: Examples
     batch_size: int
     options: Options
 
@@ -206,7 +206,7 @@ def _rescale(layer: nn.Module, scale: float) -> None:
         weight.data.mul_(scale)
 
 
-def _output_layer(model: nn.Module, records: Records) -> nn.Module:
+def _output_layer(model: nn.Module, records: Examples) -> nn.Module:
     """The last layer whose weights scale the logits. It is found by trying, as layers can be declared in any order."""
     few = records.sample(8)
     before = score(model, few).logits

@@ -11,18 +11,18 @@ from torch.utils.data import Subset
 
 from delible.audit.inputs import References
 from delible.checks import check_count
+from delible.compute.executors import Threads, executor_for
 from delible.disk import make_private_folder, replacing
 from delible.errors import InputError
-from delible.exact.executors import Threads, executor_for
 from delible.exact.fingerprint import canonical_json
 from delible.messages import log
 from delible.neural import methods
-from delible.neural.course import PathLike
-from delible.neural.data import Records, as_ids
-from delible.neural.evaluation import logits
+from delible.neural.data.examples import Examples, as_ids
 from delible.neural.isolation import derive_seed
-from delible.neural.recipe import Recipe, describe, new_model
-from delible.neural.states import digest_of, read_state, state_bytes
+from delible.neural.training.evaluation import logits
+from delible.neural.training.recipe import Recipe, describe, new_model
+from delible.neural.training.resumable import PathLike
+from delible.neural.training.states import digest_of, read_state, state_bytes
 from delible.neural.unlearning import unlearn
 
 FORMAT = 1
@@ -93,7 +93,7 @@ def train_references(
     check_count("count", count, 2)
     if count % 2:
         raise InputError(f"Reference models come in pairs, so their number must be even, not {count}.")
-    records = Records.of(dataset, recipe.workers)
+    records = Examples.of(dataset, recipe.workers)
     retained, audited = np.sort(np.asarray(retained, np.intp)), np.sort(np.asarray(audited, np.intp))
     both = np.concatenate([retained, audited])
     if not len(audited) or len(np.unique(both)) < len(both) or both.min() < 0 or both.max() >= len(records):

@@ -18,18 +18,18 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from delible.checks import check_count
+from delible.compute.executors import Threads, executor_for
 from delible.errors import InputError, UnknownIdError
-from delible.exact.executors import Threads, executor_for
 from delible.exact.fingerprint import canonical_json
 from delible.messages import counted, listed, log
 from delible.neural import sisa_folder
-from delible.neural.course import PathLike
-from delible.neural.data import Records, as_ids, ids_of
-from delible.neural.evaluation import BATCH, anchor_of, forward, placed, score
+from delible.neural.data.examples import Examples, as_ids, ids_of
 from delible.neural.isolation import derive_seed, deterministic, reseed, seeded
-from delible.neural.loop import run_epoch, trainable
-from delible.neural.recipe import Recipe, describe, new_model, plan_of
-from delible.neural.states import State, digest_of, restore, training_state
+from delible.neural.training.evaluation import BATCH, anchor_of, forward, placed, score
+from delible.neural.training.loop import run_epoch, trainable
+from delible.neural.training.recipe import Recipe, describe, new_model, plan_of
+from delible.neural.training.resumable import PathLike
+from delible.neural.training.states import State, digest_of, restore, training_state
 
 
 class Key(NamedTuple):
@@ -61,7 +61,7 @@ class _Task(NamedTuple):
 
 def _train(task: _Task) -> list[State]:
     """The state after each stage. A stage trains on its slice and all earlier ones."""
-    recipe, records, states = task.recipe, Records.of(task.dataset, task.recipe.workers), []
+    recipe, records, states = task.recipe, Examples.of(task.dataset, task.recipe.workers), []
     # As in the paper, so that all stages together cost what the recipe's epochs would.
     plan = plan_of(recipe, epochs := max(1, round(2 * recipe.epochs / (task.stages.stop + 1))))
     with deterministic(task.threads), seeded(0):
@@ -207,7 +207,7 @@ class SISA:
     ) -> Self:
         """Read a saved ensemble. To `forget` or `add`, give a dataset with its kept records, in any order.
 
-        Records of it that the ensemble does not hold, such as erased ones, are ignored.
+        Examples of it that the ensemble does not hold, such as erased ones, are ignored.
         """
         facts, states = sisa_folder.read(Path(path))
         settings = facts["settings"]
@@ -280,7 +280,7 @@ class SISA:
 
 def _keyed(dataset: Any, ids: Any, existing: Iterable[Key]) -> dict[Key, Any]:
     seen, places = Counter(key[:2] for key in existing), {}
-    for position, pair in enumerate(zip(ids_of(dataset, ids), Records.of(dataset).digests(), strict=True)):
+    for position, pair in enumerate(zip(ids_of(dataset, ids), Examples.of(dataset).digests(), strict=True)):
         places[Key(*pair, seen[pair])] = dataset, position
         seen[pair] += 1
     return places
@@ -288,7 +288,7 @@ def _keyed(dataset: Any, ids: Any, existing: Iterable[Key]) -> dict[Key, Any]:
 
 def _logits(model: nn.Module, inputs: Any) -> torch.Tensor:
     if not isinstance(inputs, torch.Tensor | np.ndarray | Mapping | tuple):
-        return score(model, Records.of(inputs), labelled=False).logits
+        return score(model, Examples.of(inputs), labelled=False).logits
     inputs, anchor = torch.tensor(inputs) if isinstance(inputs, np.ndarray) else inputs, anchor_of(model)
     with torch.no_grad():
         parts = inputs.split(BATCH) if isinstance(inputs, torch.Tensor) else [inputs]

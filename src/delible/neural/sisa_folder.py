@@ -10,7 +10,7 @@ import filelock
 
 from delible.disk import json_bytes, make_private_folder, read_json, replacing, sync_folder
 from delible.errors import InputError
-from delible.neural.states import State, digest_of, read_state, state_bytes
+from delible.neural.training.states import State, digest_of, read_state, state_bytes
 
 FORMAT = 1
 _MANIFEST, _LOCK = "sisa.json", "sisa.lock"

@@ -13,14 +13,14 @@ from delible.checks import check_amount, check_count
 from delible.errors import HardlyMovedWarning, InputError, TrainingError, UnknownIdError
 from delible.messages import counted, listed, log
 from delible.neural import methods
-from delible.neural.course import Course, PathLike, Row
-from delible.neural.data import Records, as_ids, ids_of
-from delible.neural.evaluation import Scores, score
+from delible.neural.data.examples import Examples, as_ids, ids_of
 from delible.neural.isolation import derive_seed, seeded
 from delible.neural.job import Job, copy_of
-from delible.neural.recipe import Recipe, describe
 from delible.neural.result import Result
-from delible.neural.states import digest_of, state_of
+from delible.neural.training.evaluation import Scores, score
+from delible.neural.training.recipe import Recipe, describe
+from delible.neural.training.resumable import PathLike, ResumableRun, Row
+from delible.neural.training.states import digest_of, state_of
 
 _DAMAGE = 0.1
 
@@ -55,7 +55,7 @@ def unlearn(
     erased : iterable of ids
         Those of earlier requests. If the dataset still has them, a method would otherwise learn them again.
     holdout : Dataset, default=None
-        Records that the model never trained on, scored after each epoch.
+        Examples that the model never trained on, scored after each epoch.
     max_accuracy_drop : float, default=None
         Return the last epoch whose accuracy on `holdout` is at most this far (0.02 is 2 points) below the
         original's, or raise `TrainingError` if there is none.
@@ -76,10 +76,10 @@ def unlearn(
         check_amount("max_accuracy_drop", max_accuracy_drop, most=1)
         if holdout is None:
             raise InputError("max_accuracy_drop needs a holdout to measure accuracy on.")
-    records = Records.of(dataset, recipe.workers if recipe else 0)
+    records = Examples.of(dataset, recipe.workers if recipe else 0)
     retained, forgotten = split(records, ids_of(dataset, ids), forget, erased)
     sets = {"retained": retained.sample(), "forgotten": forgotten}
-    sets |= {} if holdout is None else {"holdout": Records.of(holdout, records.workers)}
+    sets |= {} if holdout is None else {"holdout": Examples.of(holdout, records.workers)}
     twin = copy_of(model)
     before = {name: score(twin, some) for name, some in sets.items()}
     floor = None if max_accuracy_drop is None else before["holdout"].accuracy - max_accuracy_drop - 1e-12
@@ -97,7 +97,7 @@ def unlearn(
         ]
 
     with seeded(derive_seed(seed, "method")):
-        course = Course(twin, seed, checkpoint, identify)
+        course = ResumableRun(twin, seed, checkpoint, identify)
         if holdout is not None:
             course.observe = partial(_observe, course, sets["holdout"], floor)
         function(Job(course, model, retained, forgotten, batch_size, recipe), **options)
@@ -118,7 +118,7 @@ def unlearn(
     )
 
 
-def split(records: Records, owners: list[str], forget: Any, erased: Any = ()) -> tuple[Records, Records]:
+def split(records: Examples, owners: list[str], forget: Any, erased: Any = ()) -> tuple[Examples, Examples]:
     """The retained and the forgotten records."""
     wanted, gone = dict.fromkeys(as_ids(forget)), set(as_ids(erased))
     if not wanted:
@@ -134,7 +134,7 @@ def split(records: Records, owners: list[str], forget: Any, erased: Any = ()) ->
     return retained, records.take(np.array([id_ in wanted for id_ in owners]))
 
 
-def _observe(course: Course, holdout: Records, floor: float | None) -> Row:
+def _observe(course: ResumableRun, holdout: Examples, floor: float | None) -> Row:
     accuracy = score(course.model, holdout).accuracy
     within = floor is not None and accuracy >= floor
     if within:
@@ -142,7 +142,7 @@ def _observe(course: Course, holdout: Records, floor: float | None) -> Row:
     return {"holdout_accuracy": accuracy} | ({} if floor is None else {"within_budget": within})
 
 
-def _keep_to_budget(course: Course, floor: float, exact: bool) -> None:
+def _keep_to_budget(course: ResumableRun, floor: float, exact: bool) -> None:
     if not course.history:  # a method that took no step has not been observed yet
         course.step(dict)
     if course.history[-1]["within_budget"]:

@@ -13,9 +13,9 @@ import delible
 from delible.disk import json_bytes, output, timestamp
 from delible.errors import InputError
 from delible.messages import listed
-from delible.neural.course import PathLike
-from delible.neural.evaluation import check_model
-from delible.neural.states import State, digest_of, read_state, state_bytes, state_of
+from delible.neural.training.evaluation import check_model
+from delible.neural.training.resumable import PathLike
+from delible.neural.training.states import State, digest_of, read_state, state_bytes, state_of
 
 FORMAT = 1
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from delible.cluster import predict
+from delible.compute.executors import Executor
 from delible.disk import output, read_json
 from delible.errors import InputError
-from delible.exact.executors import Executor
 from delible.exact.ids import TEXT
 from delible.exact.sums import LARGEST
 from delible.messages import counted, log, quoted

@@ -20,12 +20,12 @@ from delible.cluster.rows import Change
 from delible.cluster.run import Clustering
 from delible.errors import InputError
 from delible.exact.ids import TEXT, hash_ids
+from delible.readers import limits
+from delible.readers.arrays import count_texts
 from delible.store.building import Building, Built, Dealing, Order, Share, build, deal
 from delible.store.population import Resources, StoredRows, source_of
 from delible.store.shards import ShardFile, shard_of
 from delible.store.snapshot import Snapshot, StoreSettings
-from delible.table import limits
-from delible.table.arrays import count_texts
 from delible.table.encoding import derive_encoding, width_of
 from delible.table.intake import Incoming
 from delible.table.summary import Summary, merge

@@ -5,7 +5,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from delible.exact.executors import Executor
+from delible.compute.executors import Executor
 from delible.exact.ids import TEXT
 from delible.messages import listed, quoted
 from delible.store.shards import ShardFile

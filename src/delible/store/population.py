@@ -12,7 +12,7 @@ import pyarrow as pa
 from delible.cluster.points import Points, Tally, allocate, chunks, fill
 from delible.cluster.rows import FixedSource, Result, Rows, ShardedRows, Source, rows_in_memory
 from delible.cluster.seeding import Seeding
-from delible.exact.executors import Executor
+from delible.compute.executors import Executor
 from delible.exact.ids import hash_ids
 from delible.exact.keys import hash_rows, number_repeats
 from delible.exact.sums import Window

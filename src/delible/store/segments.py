@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from delible.cluster.predict import label_slots, total_labelled
-from delible.exact.executors import Executor
+from delible.compute.executors import Executor
 from delible.exact.sums import value_of
 from delible.messages import counted, listed, log
 from delible.store.population import source_of

@@ -13,7 +13,7 @@ from delible.disk import replacing
 from delible.errors import DamagedStoreError
 from delible.exact.ids import TEXT, hash_ids, id_buffers
 from delible.exact.keys import part_of
-from delible.table.arrays import whole_columns
+from delible.readers.arrays import whole_columns
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from delible.readers.reading import Reading
 from delible.store.population import Resources
 from delible.table.intake import Choices, Incoming, Intake
-from delible.table.reading import Reading
 from delible.table.schema import Schema
 
 

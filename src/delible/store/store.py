@@ -9,9 +9,12 @@ from typing import Any, Self
 from delible import disk
 from delible.cluster.algorithms import ALGORITHMS
 from delible.cluster.settings import Settings
+from delible.compute.executors import executor_for
 from delible.errors import DamagedStoreError, InputError
-from delible.exact.executors import executor_for
 from delible.messages import counted, log
+from delible.readers.id_lists import read_id_list, tidy_ids
+from delible.readers.reading import Reading
+from delible.readers.sources import paths_in
 from delible.store import adding, erasing, segments, verification
 from delible.store.assigning import Assigner, assign_source, assign_stored, deliver, result_layout
 from delible.store.folder import Folder
@@ -21,10 +24,7 @@ from delible.store.session import Session, created, opened
 from delible.store.snapshot import Snapshot, StoreSettings
 from delible.store.source import Source
 from delible.table.encoding import SCALES
-from delible.table.id_lists import read_id_list, tidy_ids
 from delible.table.intake import Choices
-from delible.table.reading import Reading
-from delible.table.sources import paths_in
 
 PathLike = str | os.PathLike[str]
 MEMORY = 1.0  # GB

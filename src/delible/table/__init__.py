@@ -1,1 +1,1 @@
-"""Reading users' tables, inferring their schema, and preprocessing that forgets."""
+"""From cells to features: the schema and its inference, summaries, and preprocessing that forgets."""

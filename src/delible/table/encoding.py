@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from delible.errors import InputError
 from delible.exact.ids import TEXT, hash_ids
 from delible.exact.sums import LARGEST, Window, window_for
-from delible.table import limits
+from delible.readers import limits
 from delible.table.schema import CATEGORICAL, Schema
 from delible.table.summary import Moments, Summary, as_floats
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from delible.errors import InputError
 from delible.messages import listed, log, quoted
-from delible.table.cells import BLANKS, FORMS
-from delible.table.chunk import fold
-from delible.table.reading import Reading
+from delible.readers.cells import BLANKS, FORMS
+from delible.readers.chunk import fold
+from delible.readers.reading import Reading
 from delible.table.schema import CATEGORICAL
 from delible.table.survey import MANY, Evidence, Survey
 

@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from delible.compute.executors import Executor
 from delible.errors import InputError
-from delible.exact.executors import Executor
 from delible.messages import counted, listed, log, quoted
-from delible.table import limits
-from delible.table.chunk import Header, Loaded, Piece
+from delible.readers import limits
+from delible.readers.chunk import Header, Loaded, Piece
+from delible.readers.ids import read_ids
+from delible.readers.reading import Reading
+from delible.readers.sources import Opened, expand, open_source
 from delible.table.inference import choose_forms, infer_kinds
-from delible.table.reading import Reading
-from delible.table.records import read_ids, read_records
+from delible.table.records import read_records
 from delible.table.schema import KINDS, Schema
-from delible.table.sources import Opened, expand, open_source
 from delible.table.survey import Survey, survey_piece
 
 _BYTES_A_CELL = 40  # as text, as a number, and in its shard

@@ -9,33 +9,13 @@ from delible.errors import InputError
 from delible.exact.ids import TEXT
 from delible.exact.sums import LARGEST
 from delible.messages import quoted
-from delible.table import limits
-from delible.table.cells import Cells
-from delible.table.chunk import Chunk
-from delible.table.numbers import CURRENCY
+from delible.readers import limits
+from delible.readers.cells import Cells
+from delible.readers.chunk import Chunk
+from delible.readers.numbers import CURRENCY
 from delible.table.schema import CATEGORICAL, Schema
 
 _FORMS = {"point": " (1,234.5)", "comma": " (1.234,5)", "dmy": " (day first)", "mdy": " (month first)"}
-
-
-def read_ids(chunk: Chunk, name: str) -> pa.Array:
-    """The ids as text, and null where they are blank. They never pass through a float."""
-    cells = chunk.cells(name)
-    type_ = cells.values.type
-    if cells.typed and not pa.types.is_integer(type_) and not (pa.types.is_decimal(type_) and type_.scale == 0):
-        raise InputError(
-            f"The ids in column {quoted(name)} of {chunk.header.source} are of type {type_}, and must be text or "
-            "integers. Read them from their source as text: a float can round one person's id to another's."
-        )
-    ids = cells.ids
-    if pc.any(pc.match_substring(ids, "+")).as_py():
-        rounded = pc.match_substring_regex(ids, r"^-?\d([.,]\d+)?[eE]\+\d\d$")
-        if pc.any(rounded).as_py():
-            raise InputError(
-                f"{chunk.where(rounded)}: the id was saved as a rounded number, like 1.2E+15, so it may be another "
-                "person's. Export the ids from their source as text."
-            )
-    return ids
 
 
 def read_records(chunk: Chunk, ids: pa.Array, schema: Schema, forms: Mapping[str, str]) -> pa.RecordBatch:

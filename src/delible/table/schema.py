@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from delible.exact.ids import TEXT
-from delible.table.cells import TYPES
-from delible.table.chunk import name_order
+from delible.readers.cells import TYPES
+from delible.readers.chunk import name_order
 
 KINDS = tuple(TYPES)
 #: A code is a category that is never taken for a blank, such as a region NA.

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-import delible.exact.simd as simd
-from delible.exact.jit import kernel
-from delible.exact.simd import LANES, load, splat, store
+import delible.compute.simd as simd
+from delible.compute.jit import kernel
+from delible.compute.simd import LANES, load, splat, store
 from delible.exact.sums import PLACES, add_values, integer_of
-from delible.table.arrays import count_texts
+from delible.readers.arrays import count_texts
 from delible.table.schema import CATEGORICAL, Schema
 
 _UNIT = 2**1074  # sums count the least float64

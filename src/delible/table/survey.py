@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.exact.ids import TEXT
-from delible.table.cells import FORMS, Cells
-from delible.table.chunk import Chunk, Piece
-from delible.table.records import read_ids
+from delible.readers.cells import FORMS, Cells
+from delible.readers.chunk import Chunk, Piece
+from delible.readers.ids import read_ids
 
 #: More distinct texts than this are not listed.
 MANY = 200

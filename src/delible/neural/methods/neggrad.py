@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from delible.checks import check_amount
-from delible.neural.data import Batch
+from delible.neural.data.examples import Batch
 from delible.neural.job import Job
 
 

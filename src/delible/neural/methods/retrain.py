@@ -2,7 +2,7 @@
 
 from delible.errors import InputError
 from delible.neural.job import Job
-from delible.neural.recipe import follow, new_model
+from delible.neural.training.recipe import follow, new_model
 
 
 def retrain(job: Job) -> None:

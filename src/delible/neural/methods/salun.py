@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from delible.checks import check_amount
-from delible.neural.data import Batch
+from delible.neural.data.examples import Batch
 from delible.neural.job import Job
-from delible.neural.loop import trainable
+from delible.neural.training.loop import trainable
 
 
 def salun(job: Job, *, share: float = 0.5, forget_epochs: float = 3.0, epochs: float = 10.0, lr: float = 5e-3) -> None:

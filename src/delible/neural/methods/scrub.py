@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from delible.checks import check_amount
-from delible.neural.data import Batch
-from delible.neural.evaluation import forward
+from delible.neural.data.examples import Batch
 from delible.neural.job import Job, copy_of
-from delible.neural.loop import cross_entropy
-from delible.neural.losses import divergence
+from delible.neural.training.evaluation import forward
+from delible.neural.training.loop import cross_entropy
+from delible.neural.training.losses import divergence
 
 
 def scrub(

@@ -2,7 +2,7 @@
 
 from delible.checks import check_amount
 from delible.neural.job import Job
-from delible.neural.loop import trainable
+from delible.neural.training.loop import trainable
 
 
 def shrink(job: Job, *, factor: float = 0.3, epochs: float = 10.0, lr: float = 5e-3) -> None:

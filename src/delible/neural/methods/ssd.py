@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from delible.neural.course import Row
-from delible.neural.data import Records
+from delible.neural.data.examples import Examples
 from delible.neural.job import Job
-from delible.neural.loop import trainable
+from delible.neural.training.loop import trainable
+from delible.neural.training.resumable import Row
 
 
 def ssd(job: Job, *, alpha: float = 10.0, dampening: float = 1.0) -> None:
     weights, size = trainable(job.model), min(job.batch_size, len(job.forgotten))
 
     def importance(positions: np.ndarray) -> list[Tensor]:
-        records = Records(job.retained.dataset, np.random.permutation(positions), job.retained.workers)
+        records = Examples(job.retained.dataset, np.random.permutation(positions), job.retained.workers)
         totals = [torch.zeros_like(weight) for weight in weights]
         for gradients in job.gradients(records, size):
             for total, gradient in zip(totals, gradients, strict=True):

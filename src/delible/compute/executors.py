@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from delible.compute.threads import thread_count
 from delible.errors import InputError
-from delible.exact.threads import thread_count
 from delible.progress import track
 
 Item = TypeVar("Item")
@@ -60,7 +60,7 @@ def executor_for(scheduler: Any, here: Threads | None = None) -> Iterator[Execut
         yield here or Threads()
         return
     try:
-        from delible.exact.dask_executor import connect
+        from delible.compute.dask_executor import connect
     except ImportError:
         raise InputError("A scheduler needs Dask. In delible's source folder, run: pip install '.[dask]'") from None
     with connect(scheduler) as executor:

@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from delible.checks import check_amount
 from delible.errors import InputError, TrainingError
-from delible.neural.data import Batch
-from delible.neural.evaluation import anchor_of, check_inputs, check_labels, forward, placed
+from delible.neural.data.examples import Batch
 from delible.neural.isolation import in_mode
+from delible.neural.training.evaluation import anchor_of, check_inputs, check_labels, forward, placed
 from delible.progress import track
 
 #: From a batch's logits, and the batch on the model's device, to the number to lower.

@@ -17,7 +17,7 @@ from torch.utils.data import Dataset
 from delible.errors import InputError
 from delible.exact.ids import id_list
 from delible.messages import listed, log
-from delible.neural.course import PathLike
+from delible.neural.training.resumable import PathLike
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
 

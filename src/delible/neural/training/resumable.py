@@ -19,10 +19,10 @@ from delible.disk import output
 from delible.errors import InputError, TrainingError
 from delible.exact.fingerprint import canonical_json
 from delible.messages import log
-from delible.neural.data import Records
+from delible.neural.data.examples import Examples
 from delible.neural.isolation import derive_seed, reseed
-from delible.neural.loop import Plan, run_epoch, trainable
-from delible.neural.states import State, prefixed, read_state, restore, state_bytes, training_state, under
+from delible.neural.training.loop import Plan, run_epoch, trainable
+from delible.neural.training.states import State, prefixed, read_state, restore, state_bytes, training_state, under
 
 FORMAT = 1
 _QUIET = 5  # seconds between lines of progress
@@ -30,7 +30,7 @@ Row = dict[str, Any]
 PathLike = str | os.PathLike[str]
 
 
-class Course:
+class ResumableRun:
     """Use it within `seeded`. For a checkpoint, `identify` gives all that decides the run, as JSON."""
 
     def __init__(
@@ -94,7 +94,7 @@ class Course:
                 stream.write(state_bytes(training_state(self.model, optimizer) | prefixed("kept", self.kept), record))
         return row
 
-    def epochs(self, plan: Plan, records: Records, batch_size: int) -> Iterator[int]:
+    def epochs(self, plan: Plan, records: Examples, batch_size: int) -> Iterator[int]:
         """Each epoch's number, from 0, just before it runs."""
         optimizer = plan.new_optimizer(trainable(self.model))
 
@@ -106,7 +106,7 @@ class Course:
             yield epoch
             self.step(run, optimizer)
 
-    def train(self, plan: Plan, records: Records, batch_size: int) -> None:
+    def train(self, plan: Plan, records: Examples, batch_size: int) -> None:
         for _ in self.epochs(plan, records, batch_size):
             pass
 

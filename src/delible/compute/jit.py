@@ -5,6 +5,7 @@ counting, which would otherwise cost more than the arithmetic of a deletion. Fas
 floating-point operations happen exactly as written.
 """
 
+import ast
 import functools
 import hashlib
 import logging
@@ -17,13 +18,15 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+import delible
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHECK_PINNED = False
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PINNING = threading.Lock()
-_SOURCES = Path(__file__).parents[2]
+_PACKAGE = Path(delible.__file__).parent
 
 
 def kernel(function: Function) -> Function:
@@ -70,11 +73,35 @@ def inline(function: Function) -> Function:
 
 @functools.cache
 def _source_digest(module: str) -> str:
-    """A digest of a module's source and of the package's modules that it imports."""
-    path = _SOURCES.joinpath(*module.split(".")).with_suffix(".py")
-    source = path.read_text(encoding="utf-8") if path.is_file() else ""
-    imported = re.findall(r"^(?:from|import) (delible[\w.]+)", source, re.MULTILINE)
-    return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()[:8]
+    """A digest of a module's source and of all the package's modules that it imports, however indirectly."""
+    reached, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in reached:
+            reached.add(name)
+            waiting += _imported(name)
+    return hashlib.sha256("".join(map(_source, sorted(reached))).encode()).hexdigest()[:8]
+
+
+@functools.cache
+def _source(module: str) -> str:
+    """Empty for a name that is not a module of this package."""
+    package, *parts = module.split(".")
+    path = _PACKAGE.joinpath(*parts).with_suffix(".py")
+    return path.read_text(encoding="utf-8") if package == "delible" and parts and path.is_file() else ""
+
+
+@functools.cache
+def _imported(module: str) -> list[str]:
+    """In `from package import name`, the name may be a module too."""
+    # Only the lines before the first definition are parsed: whole files would slow every command's start.
+    head = re.split(r"^(?:def |class |@)", _source(module), maxsplit=1, flags=re.MULTILINE)[0]
+    names = []
+    for node in ast.parse(head).body:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return names
 
 
 class _CompileNotice(event.Listener):

@@ -2,26 +2,22 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import nn
 
-from delible.audit import AuditResult
 from delible.disk import output
 from delible.errors import InputError
 from delible.exact.pseudonyms import named_among, pseudonyms
 from delible.messages import counted, log
 from delible.neural import methods
-from delible.neural.auditing import Case, compare
-from delible.neural.data import Records, ids_of
-from delible.neural.evaluation import score
-from delible.neural.loading import open_dataset, open_recipe
+from delible.neural.commands.loading import open_dataset, open_recipe
+from delible.neural.data.examples import Examples, ids_of
 from delible.neural.obfuscation import obfuscate
-from delible.neural.recipe import describe, new_model
+from delible.neural.training.evaluation import score
+from delible.neural.training.recipe import describe, new_model
 from delible.neural.unlearning import unlearn
 from delible.neural.weights import load_weights, record_path, save_weights
 
@@ -71,7 +67,7 @@ class Workbench:
 
         def work(checkpoint: Path) -> tuple[nn.Module, dict[str, Any]]:
             model = self.recipe.fit(self.dataset, seed, checkpoint=checkpoint)
-            samples = {name: Records.of(one).sample() for name, one in sets.items() if one is not None}
+            samples = {name: Examples.of(one).sample() for name, one in sets.items() if one is not None}
             after = {name: score(model, some).accuracy for name, some in samples.items()}
             return model, {"method": "train", "rows": len(self.ids), "seed": seed, "after": after}
 
@@ -105,7 +101,7 @@ class Workbench:
         options = methods.all_options(methods.find("obfuscate"), options)
         model, erased, record = self.load(weights)
         earlier = set(self._earlier(erased))
-        kept = Records.of(self.dataset).take(np.array([id_ not in earlier for id_ in self.ids], bool)).subset()
+        kept = Examples.of(self.dataset).take(np.array([id_ not in earlier for id_ in self.ids], bool)).subset()
 
         def work(checkpoint: Path) -> tuple[nn.Module, dict[str, Any]]:
             loading = {"batch_size": self.recipe.batch_size, "workers": self.recipe.workers}
@@ -118,44 +114,6 @@ class Workbench:
 
         return self._make(out, weights, work)
 
-    def audit(
-        self,
-        forget: list[str],
-        unseen: str,
-        files: dict[str, list[Path]],
-        training: dict[str, Any],
-        same_method: bool,
-        settings: dict[str, Any],
-    ) -> AuditResult:
-        """`files` are the weights of the candidate, original and retrained models."""
-        first, erased, record = self.load(files["candidate"][0])
-        case = Case(self.recipe, self.dataset, forget, self.other_dataset(unseen), erased.among(self.ids))
-        if same_method:
-            if "options" not in record.get("made", {}) or not training["count"]:
-                raise InputError("--same-method needs --references, and weights that `delible neural unlearn` made.")
-            training = training | {name: record["made"][name] for name in ("method", "options")}
-        scored = {files["candidate"][0]: case.logits(first)}
-        scored |= {path: case.logits(self.load(path)[0]) for path in {*chain(*files.values())} - scored.keys()}
-        logits = {name: [scored[path] for path in paths] for name, paths in files.items()}
-        result = case.audit(**logits, references=case.references(**training, seed=settings["seed"]), **settings)
-        inputs = {name: [path.name for path in paths] for name, paths in files.items()}
-        return replace(result, settings=result.settings | self._facts | {"weights": inputs, "same_method": same_method})
-
-    def compare(
-        self,
-        weights: Path,
-        forget: list[str],
-        unseen: str,
-        names: list[str] | None,
-        options: dict[str, Any],
-        training: dict[str, Any],
-        seed: int,
-    ) -> list[dict[str, Any]]:
-        chosen = methods.shared_out(names or methods.NAMES, options)
-        model, erased, _ = self.load(weights)
-        case = Case(self.recipe, self.dataset, forget, self.other_dataset(unseen), self._earlier(erased))
-        return compare(case, model, chosen, seed, case.references(**training, seed=seed))
-
     def _earlier(self, erased: Erased) -> list[str]:
         if earlier := erased.among(self.ids):
             log.warning(f"Left out {counted(len(earlier), 'record')} that these weights have already forgotten.")
@@ -165,6 +123,6 @@ class Workbench:
         if out.suffix != ".npz":
             raise InputError(f"{out} must end in .npz.")
         with output(out) as stream:
-            scores = score(self.load(weights)[0], Records.of(self.dataset, self.recipe.workers), labelled=False)
+            scores = score(self.load(weights)[0], Examples.of(self.dataset, self.recipe.workers), labelled=False)
             np.savez(stream, logits=scores.logits.numpy(), labels=scores.labels.numpy(), ids=np.array(self.ids))
         return {"output": str(out), "rows": len(self.ids), "accuracy": scores.accuracy}

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from delible.errors import InputError
 from delible.messages import listed, quoted
-from delible.table import limits
-from delible.table.cells import Cells
+from delible.readers import limits
+from delible.readers.cells import Cells
 
 
 def fold(name: str) -> str:

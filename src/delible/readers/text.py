@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from delible.errors import InputError
-from delible.table import limits
+from delible.readers import limits
 
 BLOCK_BYTES = 2**23
 _MARKS = [

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from delible.errors import InputError
 from delible.messages import listed, log
-from delible.table.chunk import Piece
-from delible.table.delimited import describe_separator, open_delimited
-from delible.table.reading import Reading
-from delible.table.typed import open_frame, open_npy, open_parquet
+from delible.readers.chunk import Piece
+from delible.readers.delimited import describe_separator, open_delimited
+from delible.readers.reading import Reading
+from delible.readers.typed import open_frame, open_npy, open_parquet
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".parquet", ".pq", ".xlsx", ".npy")
 
@@ -89,7 +89,7 @@ def open_source(source: Any, name: str, reading: Reading, wanted: Sequence[str])
         ranges, notes = open_delimited(path, name, reading, wanted)
         return Opened(ranges, f"{name}: text separated by {describe_separator(ranges[0].separator)}", notes)
     if format_ == "XLSX":
-        from delible.table.workbook import open_workbook
+        from delible.readers.workbook import open_workbook
 
         sheets, notes = open_workbook(path, name, reading, wanted)
         return Opened(sheets, f"{name}: XLSX", notes)

@@ -17,9 +17,9 @@ import distributed
 from distributed.comm import CommClosedError
 
 import delible
+from delible.compute.executors import Item, Result
+from delible.compute.threads import thread_count
 from delible.errors import SchedulerError
-from delible.exact.executors import Item, Result
-from delible.exact.threads import thread_count
 from delible.progress import track
 
 PATIENCE = 5.0  # seconds to wait for a connection, and between checks on a long task

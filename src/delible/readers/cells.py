@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.exact.ids import TEXT
-from delible.table.dates import TIMESTAMP, parse_dates
-from delible.table.numbers import parse_numbers, parse_plain
+from delible.readers.dates import TIMESTAMP, parse_dates
+from delible.readers.numbers import parse_numbers, parse_plain
 
 #: The forms that each kind of value can be written in.
 FORMS = {"number": ("point", "comma"), "boolean": ("boolean",), "date": ("dmy", "mdy")}

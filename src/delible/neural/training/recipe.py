@@ -13,13 +13,13 @@ from torch import nn
 
 from delible.checks import check_amount, check_count
 from delible.errors import InputError
-from delible.neural.course import Course, PathLike
-from delible.neural.data import Records
-from delible.neural.evaluation import check_model
+from delible.neural.data.examples import Examples
 from delible.neural.isolation import derive_seed, seeded
-from delible.neural.loop import Plan
-from delible.neural.losses import EntropyRegularizedLoss
-from delible.neural.states import digest_of
+from delible.neural.training.evaluation import check_model
+from delible.neural.training.loop import Plan
+from delible.neural.training.losses import EntropyRegularizedLoss
+from delible.neural.training.resumable import PathLike, ResumableRun
+from delible.neural.training.states import digest_of
 
 _BUILT: WeakSet[nn.Module] = WeakSet()
 
@@ -75,12 +75,12 @@ class Recipe:
         `checkpoint` is a file that holds each epoch's state until the end, so that the same call can resume.
         """
         check_count("seed", seed, 0)
-        records = Records.of(dataset, self.workers)
+        records = Examples.of(dataset, self.workers)
         if not len(records):
             raise InputError("The dataset is empty.")
         with seeded(0):
             model = new_model(self, seed)
-            course = Course(
+            course = ResumableRun(
                 model, seed, checkpoint, lambda: [describe(self), digest_of(model.state_dict()), records.digest()]
             )
             follow(self, course, records)
@@ -113,7 +113,7 @@ def plan_of(recipe: Recipe, epochs: int | None = None) -> Plan:
     )
 
 
-def follow(recipe: Recipe, course: Course, records: Records) -> None:
+def follow(recipe: Recipe, course: ResumableRun, records: Examples) -> None:
     """Train the course's model, which is new."""
 
     def own_loop() -> dict[str, Any]:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from delible.errors import InputError
-from delible.neural.data import tensor_bytes
+from delible.neural.data.examples import tensor_bytes
 
 State = dict[str, Tensor]
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from delible.errors import InputError
 from delible.exact.ids import id_array
 from delible.messages import log, quoted
-from delible.table.cells import tidy
-from delible.table.chunk import fold
-from delible.table.reading import Reading
-from delible.table.records import read_ids
-from delible.table.sources import file_format, open_source
-from delible.table.text import Text
+from delible.readers.cells import tidy
+from delible.readers.chunk import fold
+from delible.readers.ids import read_ids
+from delible.readers.reading import Reading
+from delible.readers.sources import file_format, open_source
+from delible.readers.text import Text
 
 
 def tidy_ids(ids: Any) -> list[str]:

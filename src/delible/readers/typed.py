@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from delible.errors import InputError
-from delible.table import limits
-from delible.table.arrays import whole_columns
-from delible.table.chunk import Chunk, Header, Loaded, new_chunk, new_header
+from delible.readers import limits
+from delible.readers.arrays import whole_columns
+from delible.readers.chunk import Chunk, Header, Loaded, new_chunk, new_header
 
 CHUNK_CELLS = 2**21
 _PARQUET_RATIO = 2_000  # constant columns pack far better than text does

@@ -13,10 +13,10 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from delible.errors import InputError
 from delible.messages import listed, quoted
-from delible.table import limits
-from delible.table.chunk import Loaded, new_chunk
-from delible.table.grid import find_layout, refuse_total
-from delible.table.reading import Reading
+from delible.readers import limits
+from delible.readers.chunk import Loaded, new_chunk
+from delible.readers.grid import find_layout, refuse_total
+from delible.readers.reading import Reading
 
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
 

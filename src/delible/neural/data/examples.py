@@ -99,7 +99,7 @@ def _labels(labels: Any) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Records:
+class Examples:
     """Some of a dataset's records."""
 
     dataset: Any
@@ -107,17 +107,17 @@ class Records:
     workers: int = 0
 
     @classmethod
-    def of(cls, dataset: Any, workers: int = 0) -> "Records":
+    def of(cls, dataset: Any, workers: int = 0) -> "Examples":
         check_dataset(dataset)
         return cls(dataset, np.arange(len(dataset)), workers)
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def take(self, which: Any) -> "Records":
+    def take(self, which: Any) -> "Examples":
         return replace(self, positions=self.positions[which])
 
-    def sample(self, most: int = 5_000) -> "Records":
+    def sample(self, most: int = 5_000) -> "Examples":
         """The same ones every time. The default is enough to measure accuracy on."""
         return self if len(self) <= most else self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
 

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from delible.errors import InputError
-from delible.table import limits, text
-from delible.table.arrays import whole_columns
-from delible.table.chunk import Chunk, Header, new_chunk
-from delible.table.grid import find_layout, refuse_total, without_empty_rows
-from delible.table.reading import WHITESPACE, Reading
-from delible.table.text import Text, is_gzip, wide_encoding
+from delible.readers import limits, text
+from delible.readers.arrays import whole_columns
+from delible.readers.chunk import Chunk, Header, new_chunk
+from delible.readers.grid import find_layout, refuse_total, without_empty_rows
+from delible.readers.reading import WHITESPACE, Reading
+from delible.readers.text import Text, is_gzip, wide_encoding
 
 PIECE_BYTES = 2**25
 _HEAD_BYTES, _HEAD_ROWS = 2**18, 200

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from delible.errors import InputError
 from delible.messages import counted
-from delible.table.cells import BLANKS, NO_VALUES
-from delible.table.chunk import Chunk, Header, fold, new_header
-from delible.table.reading import Reading
+from delible.readers.cells import BLANKS, NO_VALUES
+from delible.readers.chunk import Chunk, Header, fold, new_header
+from delible.readers.reading import Reading
 
 Row = Sequence[str]
 

@@ -12,9 +12,9 @@ from torch.utils import _pytree as pytree
 from delible.checks import check_count
 from delible.errors import InputError
 from delible.messages import listed
-from delible.neural.data import Batch, Records
+from delible.neural.data.examples import Batch, Examples
 from delible.neural.isolation import in_mode, seeded
-from delible.neural.losses import entropy
+from delible.neural.training.losses import entropy
 from delible.progress import track
 
 BATCH = 256
@@ -95,7 +95,7 @@ class Scores(NamedTuple):
         return entropy(self.logits.double()).mean().item()
 
 
-def score(model: nn.Module, records: Records, size: int = BATCH, labelled: bool = True) -> Scores:
+def score(model: nn.Module, records: Examples, size: int = BATCH, labelled: bool = True) -> Scores:
     anchor, logits_, labels = anchor_of(model), [], []
     with seeded(0), in_mode(model, training=False), torch.no_grad():
         for batch in track(records.in_order(size), "Scoring", -(-len(records) // size)):
@@ -116,4 +116,4 @@ def logits(model: nn.Module, dataset: Any, *, batch_size: int = BATCH, workers: 
     """The model's logits, of shape (records, classes), in the dataset's order. The model is left as it was."""
     check_model(model)
     check_count("batch_size", batch_size)
-    return score(model, Records.of(dataset, workers), batch_size, labelled=False).logits.numpy()
+    return score(model, Examples.of(dataset, workers), batch_size, labelled=False).logits.numpy()

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from delible.errors import InputError
-from delible.neural.data import check_dataset
-from delible.neural.datasets import ImageFolder, ParquetImages
-from delible.neural.recipe import Recipe
+from delible.neural.data.examples import check_dataset
+from delible.neural.data.images import ImageFolder, ParquetImages
+from delible.neural.training.recipe import Recipe
 
 
 def _named(reference: str) -> Any:

@@ -1,0 +1,1 @@
+"""From bytes to cells: the files, folders and data frames in which people keep tables."""
