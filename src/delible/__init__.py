@@ -27,7 +27,9 @@ __all__ = [
 
 # Loaded on first use: scikit-learn and numba take over a second to import.
 _HOMES = dict.fromkeys(["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"], "delible.cluster.estimators")
-_HOMES |= {"Reading": "delible.readers.reading", "Store": "delible.facade"}
+_HOMES |= dict.fromkeys(["RandomForestClassifier", "RandomForestRegressor"], "delible.forest.estimators")
+_HOMES |= dict.fromkeys(["LogisticRegression", "Ridge", "RidgeClassifier"], "delible.linear.estimators")
+_HOMES |= {"Sharded": "delible.sharded", "Reading": "delible.readers.reading", "Store": "delible.facade"}
 
 
 def __getattr__(name: str) -> Any:
