@@ -7,10 +7,17 @@ from delible.compute.executors import Threads
 from delible.table.intake import Choices, Intake
 
 
-def read(data, id="id", skip_blank_ids=False, choices=Choices(), **reading):  # noqa: B008
-    """The records by column."""
-    incoming = Intake(data, [id or ""], Reading(**reading), Threads(), 1e9).infer(id, choices, skip_blank_ids)
+def intake(data, id="id", **reading):
+    return Intake(data, [id or ""], Reading(**reading), Threads(), 1e9)
+
+
+def records(incoming):
+    """By column."""
     return pa.Table.from_batches([batch for part in incoming.parts for batch in part.records()]).to_pydict()
+
+
+def read(data, id="id", skip_blank_ids=False, choices=Choices(), **reading):  # noqa: B008
+    return records(intake(data, id, **reading).infer(id, choices, skip_blank_ids))
 
 
 def saved(folder, content, name="table.csv"):

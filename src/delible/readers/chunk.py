@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,8 @@ from delible.errors import InputError
 from delible.messages import listed, quoted
 from delible.readers import limits
 from delible.readers.cells import Cells
+
+CHUNK_CELLS = 2**21
 
 
 def fold(name: str) -> str:
@@ -33,13 +36,24 @@ class Header:
     names: tuple[str, ...]
     unnamed: frozenset[str] = frozenset()  # columns whose place in the header row is blank
 
+    @cached_property
+    def _exact(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        folded: dict[str, list[str]] = {}
+        for name in self.names:
+            folded.setdefault(fold(name), []).append(name)
+        return folded
+
     def find(self, name: str) -> str | None:
         """This table's spelling of a column's name. "" is the first column without one."""
-        if name in self.names:
+        if name in self._exact:
             return name
         if not name:
             return next((own for own in self.names if own in self.unnamed), None)
-        matches = [own for own in self.names if fold(own) == fold(name)]
+        matches = self._folded.get(fold(name), [])
         return matches[0] if len(matches) == 1 else None
 
     def require(self, name: str) -> str:
@@ -52,7 +66,8 @@ def new_header(source: str, labels: Sequence[str], named: bool = True) -> Header
     limits.check_columns(source, len(labels))
     labels = [unicodedata.normalize("NFC", label).strip() if named else "" for label in labels]
     names = tuple(label or f"column_{place}" for place, label in enumerate(labels, 1))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{source} has more than one column named {listed(repeated)}. Rename them.")
     return Header(source, names, frozenset(n for n, label in zip(names, labels, strict=True) if named and not label))
 
@@ -95,6 +110,18 @@ def new_chunk(
                 place = chunk.where(pc.greater(lengths, limits.CELL_BYTES))
                 raise InputError(f"{place}: a cell of {quoted(name)} is over the limit of {limits.CELL_BYTES:,} bytes.")
     return chunk
+
+
+def rows_a_chunk(header: Header) -> int:
+    return max(1, CHUNK_CELLS // max(1, len(header.names)))
+
+
+def cut(header: Header, columns: Sequence[pa.Array], blank_texts: tuple[str, ...], before: int = 0) -> Iterator[Chunk]:
+    """Whole columns as chunks, whose rows are numbered on from `before`."""
+    step = rows_a_chunk(header)
+    for at in range(0, len(columns[0]) if columns else 0, step):
+        arrays = [column[at : at + step] for column in columns]
+        yield new_chunk(header, arrays, np.arange(len(arrays[0])) + before + at + 1, "row", blank_texts)
 
 
 class Piece(Protocol):

@@ -7,6 +7,8 @@ from delible.errors import InputError
 from delible.messages import quoted
 from delible.readers.chunk import Chunk
 
+ROUNDED = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
+
 
 def read_ids(chunk: Chunk, name: str) -> pa.Array:
     """The ids as text, and null where they are blank. They never pass through a float."""
@@ -19,7 +21,7 @@ def read_ids(chunk: Chunk, name: str) -> pa.Array:
         )
     ids = cells.ids
     if pc.any(pc.match_substring(ids, "+")).as_py():
-        rounded = pc.match_substring_regex(ids, r"^-?\d([.,]\d+)?[eE]\+\d\d$")
+        rounded = pc.match_substring_regex(ids, ROUNDED)
         if pc.any(rounded).as_py():
             raise InputError(
                 f"{chunk.where(rounded)}: the id was saved as a rounded number, like 1.2E+15, so it may be another "

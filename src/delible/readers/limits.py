@@ -4,6 +4,7 @@ from delible.errors import InputError
 
 COLUMNS = 5_000
 CATEGORIES = 1_000  # in one column
+CLASSES = 200  # of a target
 FEATURES = 10_000  # numeric columns and categories together
 ROWS = 2**31 - 1
 CELL_BYTES = 2**20
@@ -25,6 +26,14 @@ def check_unpacked(source: str, packed: int, unpacked: int, ratio: int = UNPACKE
 def check_columns(source: str, count: int) -> None:
     if count > COLUMNS:
         raise InputError(f"{source} has {count:,} columns, and the limit is {COLUMNS:,}.")
+
+
+def check_classes(name: str, count: int) -> None:
+    if count > CLASSES:
+        raise InputError(
+            f"The target {name!r} has more than {CLASSES} different values, which is the limit for classes. Group "
+            "them or, if they are amounts, give --task regression."
+        )
 
 
 def check_categories(name: str, count: int) -> None:

@@ -9,8 +9,9 @@ from delible.errors import InputError
 from delible.messages import listed, log
 from delible.readers.chunk import Piece
 from delible.readers.delimited import describe_separator, open_delimited
+from delible.readers.frames import is_row, open_frame
 from delible.readers.reading import Reading
-from delible.readers.typed import open_frame, open_npy, open_parquet
+from delible.readers.typed import open_npy, open_parquet
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".parquet", ".pq", ".xlsx", ".npy")
 
@@ -22,9 +23,14 @@ class Opened(NamedTuple):
 
 
 def expand(data: Any) -> list[Any]:
-    """Each file as a `Path`, and each table in memory as it is."""
+    """Each file as a `Path`, and each table in memory as it is. Rows given as dicts become one list."""
+    given = list(data) if isinstance(data, list | tuple) else [data]
+    if given and all(map(is_row, given)):
+        return [given]
     sources: list[Any] = []
-    for one in data if isinstance(data, list | tuple) else [data]:
+    for one in given:
+        if isinstance(one, list | tuple) or is_row(one):
+            raise InputError("A list must hold only rows, each a dict, or only whole tables and paths.")
         sources += _files(Path(one)) if isinstance(one, str | os.PathLike) else [one]
     if not sources:
         raise InputError("No data was given.")

@@ -22,7 +22,7 @@ def infer_kinds(survey: Survey, given: Mapping[str, str], insist: bool) -> dict[
     for name, evidence in survey.columns.items():
         if "other" in evidence.signs and (insist or name in given):
             raise InputError(f"Column {quoted(name)} holds lists, times of day or binary data, which cannot be used.")
-        kind = given.get(name) or _kind(evidence)
+        kind = given.get(name) or kind_of(evidence)
         if not insist and name not in given and (reason := _objection(name, kind, evidence, survey.rows)):
             left_out.setdefault(reason, []).append(name)
             continue
@@ -33,29 +33,23 @@ def infer_kinds(survey: Survey, given: Mapping[str, str], insist: bool) -> dict[
             log.warning(f"Column {quoted(name)} may be a spreadsheet's serial dates. It is read as plain numbers.")
     for reason, names in left_out.items():
         log.warning(f"Left out ({reason}): {listed(names, 30)}.")
-    if not kinds:
-        raise InputError("No column is left to cluster on. Name some with --columns.")
     return kinds
 
 
 def _are_serial_dates(evidence: Evidence) -> bool:
     """Days since 1900 that fall between 2009 and 2036."""
-    return len(labels := _labels(evidence)) > 10 and all(re.fullmatch(r"4\d{4}(\.\d+)?", text) for text in labels)
+    return len(labels := evidence.labels) > 10 and all(re.fullmatch(r"4\d{4}(\.\d+)?", text) for text in labels)
 
 
 def _best_fit(evidence: Evidence) -> tuple[str, int]:
-    fits = {kind: max(evidence.fits[form] for form in forms) for kind, forms in FORMS.items()}
-    return max(fits.items(), key=lambda item: item[1])
+    kind = max(FORMS, key=evidence.fitting)
+    return kind, evidence.fitting(kind)
 
 
-def _labels(evidence: Evidence) -> set[str]:
-    return {text for text in evidence.texts if text.lower() not in BLANKS}
-
-
-def _kind(evidence: Evidence) -> str:
+def kind_of(evidence: Evidence) -> str:
     """A column of numbers or dates with a few stray texts keeps its kind, so that reading it points them out."""
     kind, fitting = _best_fit(evidence)
-    strays, labels = evidence.filled - fitting, _labels(evidence)
+    strays, labels = evidence.filled - fitting, evidence.labels
     if kind == "number" and "zeros" in evidence.signs:
         return "category"
     if kind == "boolean":
@@ -74,7 +68,7 @@ def _is_code(text: str) -> bool:
 
 
 def _objection(name: str, kind: str, evidence: Evidence, rows: int) -> str | None:
-    labels = evidence.texts if kind == "code" else _labels(evidence)
+    labels = evidence.texts if kind == "code" else evidence.labels
     if not evidence.filled:
         return "empty"
     if "other" in evidence.signs:
@@ -83,15 +77,22 @@ def _objection(name: str, kind: str, evidence: Evidence, rows: int) -> str | Non
         return "constant"
     if kind in CATEGORICAL and "categorical" not in evidence.signs and is_free_text(labels, evidence.filled):
         return "free text or codes"
-    if kind == "number" and _ID_NAME.search(name) and len(labels) > min(_FEW, rows - 1):
+    if kind == "number" and looks_like_id(name, evidence, rows):
         return "looks like an id"
     return None
 
 
+def looks_like_id(name: str, evidence: Evidence, rows: int) -> bool:
+    return bool(_ID_NAME.search(name)) and len(evidence.labels) > min(_FEW, rows - 1)
+
+
+def hardly_repeats(labels: set[str], filled: int) -> bool:
+    return len(labels) > max(10, filled / 2) or len(labels) == filled > 3
+
+
 def is_free_text(labels: set[str], filled: int) -> bool:
     sentences = sum(len(text) > 60 or (text.count(" ") >= 3 and text.endswith((".", "!", "?"))) for text in labels)
-    hardly_repeats = len(labels) > max(10, filled / 2) or len(labels) == filled > 3
-    return len(labels) > MANY - len(BLANKS) or hardly_repeats or 2 * sentences > len(labels)
+    return len(labels) > MANY - len(BLANKS) or hardly_repeats(labels, filled) or 2 * sentences > len(labels)
 
 
 def _remark_on_categories(name: str, evidence: Evidence) -> None:
@@ -99,7 +100,7 @@ def _remark_on_categories(name: str, evidence: Evidence) -> None:
     if kind != "boolean" and 2 * fitting >= evidence.filled > 0 and "categorical" not in evidence.signs:
         why = "some have leading zeros" if "zeros" in evidence.signs else "not all are"
         log.warning(f"Column {quoted(name)} has {kind}s, but {why}, so it is read as categories. See --kind.")
-    remark_on_spellings(name, _labels(evidence))
+    remark_on_spellings(name, evidence.labels)
 
 
 def remark_on_spellings(name: str, labels: set[str]) -> None:
@@ -128,7 +129,7 @@ def choose_forms(survey: Survey, kinds: Mapping[str, str], reading: Reading) -> 
 
 
 def _undecided(name: str, kind: str, evidence: Evidence) -> str:
-    texts = _labels(evidence)
+    texts = evidence.labels
     if kind == "date":
         if all(re.match(r"\d+\.\d+\.", text) for text in texts):
             return "dmy"  # nobody writes the month first with dots

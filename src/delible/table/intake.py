@@ -15,13 +15,16 @@ from delible.errors import InputError
 from delible.messages import counted, listed, log, quoted
 from delible.readers import limits
 from delible.readers.chunk import Header, Loaded, Piece
+from delible.readers.frames import Rows
 from delible.readers.ids import read_ids
 from delible.readers.reading import Reading
 from delible.readers.sources import Opened, expand, open_source
 from delible.table.inference import choose_forms, infer_kinds
-from delible.table.records import read_records
-from delible.table.schema import KINDS, Schema
+from delible.table.plain import plain_records
+from delible.table.records import CLASSES, read_records
+from delible.table.schema import CATEGORICAL, KINDS, Schema
 from delible.table.survey import Survey, survey_piece
+from delible.table.targets import TASKS, target_kind
 
 _BYTES_A_CELL = 40  # as text, as a number, and in its shard
 
@@ -33,6 +36,14 @@ class Choices:
     columns: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     kinds: Mapping[str, str] = field(default_factory=dict)
+    target: str | None = None
+    task: str | None = None  # one of `TASKS`, or None to infer it
+
+    def __post_init__(self) -> None:
+        if self.task is not None and self.task not in TASKS:
+            raise InputError(f"The task is {' or '.join(TASKS)}, not {self.task!r}.")
+        if self.task is not None and self.target is None:
+            raise InputError("A task needs a --target.")
 
 
 class Part(NamedTuple):
@@ -44,8 +55,12 @@ class Part(NamedTuple):
     id_column: str | None
     schema: Schema
     forms: dict[str, str]
+    ready: pa.RecordBatch | None = None  # its records, if they needed no reading
 
     def records(self) -> Iterator[pa.RecordBatch]:
+        return self._read() if self.ready is None else iter([self.ready])
+
+    def _read(self) -> Iterator[pa.RecordBatch]:
         done = self.rows_before
         for chunk in self.piece.chunks():
             if self.id_column is None:
@@ -62,6 +77,7 @@ class Incoming(NamedTuple):
     parts: list[Part]
     rows: int
     resident: bool  # whether it is small enough to stay in memory
+    target: str | None = None  # as the schema spells it
 
 
 class Intake:
@@ -86,39 +102,56 @@ class Intake:
         self.headers: list[Header] = list(dict.fromkeys(piece.header for piece in self._pieces))
         self._resident = executor.threads > 0 and sum(piece.cells for piece in self._pieces) * _BYTES_A_CELL <= memory
 
+    def has_column(self, name: str) -> bool:
+        """Whether any source has it. Data without rows lacks nothing."""
+        return not self.headers or any(header.find(name) for header in self.headers)
+
     def infer(self, id_column: str | None, choices: Choices, skip_blank_ids: bool) -> Incoming:
         """Read with a schema that is inferred from all the rows."""
         if not self.headers:
             raise InputError("The data has no rows.")
         header = self.headers[0]
         id_column = None if id_column is None else header.require(id_column)
+        target = None if choices.target is None else header.require(choices.target)
         given = {header.require(name): kind for name, kind in choices.kinds.items()}
         if unknown := sorted(set(given.values()) - set(KINDS)):
             raise InputError(f"A column's kind is one of {', '.join(KINDS)}, not {listed(unknown)}.")
-        surveys = self._survey(id_column, self._candidates(id_column, choices, given))
+        surveys = self._survey(id_column, self._candidates(id_column, target, choices, given))
         survey = _total(surveys, skip_blank_ids)
         if not survey.rows:
             raise InputError("The data has no rows with an id." if survey.blank_ids else "The data has no rows.")
-        schema = Schema(id_column, infer_kinds(survey, given, choices.columns is not None))
-        return self._incoming(schema, id_column, surveys, survey)
+        if target is not None:
+            given[target] = target_kind(target, survey.columns[target], choices.task, given.get(target))
+        kinds = infer_kinds(survey, given, choices.columns is not None)
+        if not kinds.keys() - {target}:
+            raise InputError("No column is left to fit on. Name some with --columns.")
+        return self._incoming(Schema(id_column, kinds), id_column, target, surveys, survey)
 
-    def conform(self, id_column: str | None, schema: Schema, skip_blank_ids: bool) -> Incoming:
+    def conform(
+        self, id_column: str | None, schema: Schema, skip_blank_ids: bool, target: str | None = None
+    ) -> Incoming:
         """Read with a model's schema. Other columns are ignored."""
+        rows = self._pieces[0] if len(self._pieces) == 1 and target is None else None
+        if isinstance(rows, Rows) and (records := plain_records(rows, id_column, schema)) is not None:
+            return Incoming(schema, [Part(rows, 0, 0, id_column, schema, {}, records)], len(records), True)
         surveys = self._survey(id_column, list(schema.kinds))
-        return self._incoming(schema, id_column, surveys, _total(surveys, skip_blank_ids))
+        return self._incoming(schema, id_column, target, surveys, _total(surveys, skip_blank_ids))
 
-    def _candidates(self, id_column: str | None, choices: Choices, given: Mapping[str, str]) -> list[str]:
+    def _candidates(
+        self, id_column: str | None, target: str | None, choices: Choices, given: Mapping[str, str]
+    ) -> list[str]:
         header = self.headers[0]
+        _check_roles(id_column, target, set(map(header.require, [*(choices.columns or ()), *choices.exclude])))
         if choices.columns is not None:
             if choices.exclude:
                 raise InputError("Give --columns or --exclude, not both.")
-            names = list(dict.fromkeys(map(header.require, choices.columns)))
+            names = [*dict.fromkeys(map(header.require, choices.columns)), *([] if target is None else [target])]
             if id_column in names:
-                raise InputError(f"Column {quoted(id_column)} is the id, so it cannot also be clustered on.")
+                raise InputError(f"Column {quoted(id_column)} is the id, so it cannot also be fitted on.")
         else:
             excluded = {id_column, *map(header.require, choices.exclude)}
             names = [name for name in header.names if name not in excluded]
-            if unnamed := [name for name in names if name in header.unnamed and name not in given]:
+            if unnamed := [name for name in names if name in header.unnamed and name not in (target, *given)]:
                 log.warning(f"Left out (no name in the header): {listed(unnamed)}.")
                 names = [name for name in names if name not in unnamed]
             for other in self.headers[1:]:
@@ -140,11 +173,25 @@ class Intake:
         task = partial(survey_piece, id_column=id_column, columns=columns)
         return list(self._executor.map(task, self._pieces, "Surveying"))
 
-    def _incoming(self, schema: Schema, id_column: str | None, surveys: list[Survey], total: Survey) -> Incoming:
+    def _incoming(
+        self, schema: Schema, id_column: str | None, target: str | None, surveys: list[Survey], total: Survey
+    ) -> Incoming:
         forms, before = choose_forms(total, schema.kinds, self._reading), [0, *accumulate(one.rows for one in surveys)]
+        if target is not None and schema.kinds[target] in CATEGORICAL:
+            forms[target] = CLASSES
         pieces, self._pieces = self._pieces, []
         parts = [Part(piece, number, before[number], id_column, schema, forms) for number, piece in enumerate(pieces)]
-        return Incoming(schema, parts, total.rows, self._resident)
+        return Incoming(schema, parts, total.rows, self._resident, target)
+
+
+def _check_roles(id_column: str | None, target: str | None, chosen: set[str]) -> None:
+    if target is None:
+        return
+    if target == id_column:
+        raise InputError(f"Column {quoted(target)} cannot be both the id and the target.")
+    for role, name in (("id", id_column), ("target", target)):
+        if name in chosen:
+            raise InputError(f"Column {quoted(name)} is the {role}, so it cannot be in --columns or --exclude.")
 
 
 def _open(located: tuple[Any, str], reading: Reading, wanted: Sequence[str]) -> Opened:

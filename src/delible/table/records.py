@@ -14,7 +14,9 @@ from delible.readers.cells import Cells
 from delible.readers.chunk import Chunk
 from delible.readers.numbers import CURRENCY
 from delible.table.schema import CATEGORICAL, Schema
+from delible.table.targets import as_classes
 
+CLASSES = "classes"  # the form of a classification's target
 _FORMS = {"point": " (1,234.5)", "comma": " (1.234,5)", "dmy": " (day first)", "mdy": " (month first)"}
 
 
@@ -27,6 +29,8 @@ def _read_column(chunk: Chunk, name: str, kind: str, form: str) -> pa.Array:
     cells = chunk.cells(name)
     if kind in CATEGORICAL:
         labels = cells.codes if kind == "code" else cells.categories
+        if form == CLASSES:
+            limits.check_classes(name, pc.count_distinct(labels := as_classes(labels)).as_py())
         limits.check_categories(name, pc.count_distinct(labels).as_py())
         return labels
     values = cells.read(form)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.exact.ids import TEXT
-from delible.readers.cells import FORMS, Cells
+from delible.readers.cells import BLANKS, FORMS, Cells
 from delible.readers.chunk import Chunk, Piece
 from delible.readers.ids import read_ids
 
@@ -28,6 +28,19 @@ class Evidence:
     texts: set[str] = field(default_factory=set)  # distinct; one more than MANY at most
     misfits: set[str] = field(default_factory=set)  # likewise, of the cells that fit no form
     signs: set[str] = field(default_factory=set)  # "number" or "date" if its two forms differ, and see `_examine`
+
+    @property
+    def labels(self) -> set[str]:
+        """The texts that would be categories."""
+        return {text for text in self.texts if text.lower() not in BLANKS}
+
+    @property
+    def many(self) -> bool:
+        """Whether there are more texts than are listed."""
+        return len(self.texts) > MANY
+
+    def fitting(self, kind: str) -> int:
+        return max(self.fits[form] for form in FORMS[kind])
 
     def add(self, other: "Evidence") -> None:
         self.filled += other.filled
