@@ -4,13 +4,19 @@ import errno
 import json
 import os
 import secrets
+import shutil
+import sys
+import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
 from delible.errors import InputError
+
+_DESCRIPTORS = "/proc/self/fd"
 
 
 def make_private_folder(path: Path) -> None:
@@ -52,18 +58,64 @@ def replacing(path: Path, beside: Path | None = None, durable: bool = True) -> I
 
 @contextmanager
 def output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """`replacing`, for a path that the user gave. A fault in the path shows before the block starts."""
+    """A stream that reaches the user's path, or standard output for "-", only if the block succeeds.
+
+    A fault in the path shows before the block starts.
+    """
     target = Path(path)
-    if target.is_dir():
+    if target.is_dir() and not is_standard(path):
         raise InputError(f"{target} is a folder. Give a file's name.")
-    if target.exists() and not target.is_file():  # such as /dev/stdout
-        with target.open("wb") as stream:
+    if is_standard(path) or (target.exists() and not target.is_file()):  # such as a pipe
+        with tempfile.TemporaryFile() as stream:
             yield stream
+            _pour(stream, path)
         return
     if not os.access(target.resolve().parent, os.W_OK) or not target.resolve().parent.is_dir():
         raise InputError(f"Cannot write {target}: its folder does not exist or is read-only.")
-    with replacing(target.resolve()) as stream:
+    with _drafting(target.resolve()) as stream:
         yield stream
+
+
+def is_standard(path: object) -> bool:
+    return str(path) == "-"
+
+
+def _pour(stream: IO[bytes], path: str | os.PathLike[str]) -> None:
+    stream.seek(0)
+    with suppress(BrokenPipeError), nullcontext(sys.stdout.buffer) if is_standard(path) else open(path, "wb") as sink:
+        shutil.copyfileobj(stream, sink)
+        sink.flush()
+
+
+@contextmanager
+def _drafting(target: Path) -> Iterator[IO[bytes]]:
+    """Outputs hold ids, and no erasure would reach a draft that a kill left behind.
+
+    So the draft has no name where the system allows that. Elsewhere it is in plain sight, and the next run removes it.
+    """
+    draft = target.with_name(f"{target.name[:50]}.{zlib.crc32(os.fsencode(target.name)):08x}.draft")
+    draft.unlink(missing_ok=True)
+    nameless = _open_nameless(target.parent)
+    try:
+        with nameless or open_private(draft) as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+            if nameless:  # a link cannot replace a file, so that takes a name for an instant
+                link = draft if target.exists() else target
+                # Given a folder's descriptor, which an absolute path ignores, Python follows the source's link.
+                os.link(f"{_DESCRIPTORS}/{stream.fileno()}", link, src_dir_fd=stream.fileno())
+        if draft.exists():
+            os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _open_nameless(folder: Path) -> IO[bytes] | None:
+    with suppress(AttributeError, OSError):
+        if os.path.isdir(_DESCRIPTORS):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600), "wb")
+    return None
 
 
 def timestamp() -> str:
@@ -78,7 +130,7 @@ def json_bytes(value: Any, sort_keys: bool = False) -> bytes:
 def read_json(path: Path, what: str, version: int) -> dict[str, Any]:
     """A file that the user names, which says that it is a `what` in a format up to `version`."""
     try:
-        saved = json.loads(path.read_bytes())
+        saved = json.loads(path.read_bytes(), object_pairs_hook=_distinct)
     except (ValueError, RecursionError):
         saved = None
     if not isinstance(saved, dict) or saved.get("delible") != what or type(saved.get("format")) is not int:
@@ -86,3 +138,10 @@ def read_json(path: Path, what: str, version: int) -> dict[str, Any]:
     if saved["format"] > version:
         raise InputError(f"{path} is in format {saved['format']}, from a newer delible. Upgrade delible to read it.")
     return saved
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """With a key given twice, a person would read one value and a signature would cover the other."""
+    if len(named := dict(pairs)) < len(pairs):
+        raise ValueError("A key is repeated.")
+    return named

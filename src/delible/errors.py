@@ -21,6 +21,14 @@ class DamagedStoreError(StoreError):
     """A store's files are not what it wrote. `verify` reports this, where other verbs raise it."""
 
 
+class MissingKeyError(StoreError):
+    """The log's key is not where it was looked for."""
+
+
+def damaged(path: object, fault: str, remedy: str = "Run `delible repair` on it.") -> DamagedStoreError:
+    return DamagedStoreError(f"The store is damaged: {path} {fault}. {remedy}")
+
+
 class SchedulerError(Exception):
     """The Dask scheduler or its workers cannot do the work. Nothing was changed."""
 

@@ -1,0 +1,1 @@
+"""What shows that an erasure happened: the log, its key and receipts."""

@@ -1,0 +1,77 @@
+"""The log's entries. Each is a file of counts and keyed hashes, sealed together with the seal of the one before.
+
+An entry holds no id, value or fingerprint, since an old fingerprint would confirm a guess at an erased row.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from delible.errors import StoreError, damaged
+from delible.evidence.barred import Barred
+from delible.evidence.key import Key
+
+FORMAT = 2
+#: The first release can read entries of these actions, so they keep its format.
+FIRST_ACTIONS = ("fit", "add", "forget")
+_REQUIRED = {"entry": int, "time": str, "action": str, "rows": int, "subjects": int, "pseudonyms": list, "seal": str}
+
+Entry = dict[str, Any]
+
+
+def entry_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:06}.json"
+
+
+def entry_numbers(folder: Path) -> list[int]:
+    return sorted(int(path.stem) for path in folder.glob("*.json") if is_entry_name(path.name))
+
+
+def is_entry_name(name: str) -> bool:
+    stem = name.removesuffix(".json")
+    return stem.isdecimal() and len(stem) < 10 and int(stem) > 0 and name == f"{int(stem):06}.json"
+
+
+def read_entry(path: Path) -> Entry:
+    try:
+        entry = json.loads(path.read_bytes())
+        if entry["format"] > FORMAT:
+            raise StoreError(f"{path} is in format {entry['format']}, from a newer delible. Upgrade delible.")
+        typed = all(isinstance(entry[name], kind) for name, kind in _REQUIRED.items())
+        if typed and all(len(bytes.fromhex(name)) == 16 == len(name) // 2 for name in entry["pseudonyms"]):
+            return entry
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise damaged(path, "cannot be decoded")
+
+
+def starts_chain(entry: Entry) -> bool:
+    """A repair that gives up on some entries lists them, and starts again with all who are barred."""
+    return entry["entry"] == 1 or bool(entry.get("unchecked"))
+
+
+def seal_of(entry: Entry, before: Entry | None, key: Key) -> str:
+    previous = "" if before is None or starts_chain(entry) else before["seal"]
+    return key.sign("entry", [previous, {name: entry[name] for name in entry if name != "seal"}])
+
+
+def is_sealed(entry: Entry, before: Entry | None, key: Key) -> bool:
+    try:
+        return entry["seal"] == seal_of(entry, before, key)
+    except ValueError:  # a NaN
+        return False
+
+
+def barred_after(entry: Entry, barred: Barred) -> Barred:
+    if starts_chain(entry):
+        return Barred.of(entry["pseudonyms"])
+    if not entry["pseudonyms"]:
+        return barred
+    return (barred.plus if entry["action"] == "forget" else barred.minus)(entry["pseudonyms"])
+
+
+def shown(entry: Entry) -> Entry:
+    """What a person may be shown of an entry."""
+    return {name: entry[name] for name in entry if name not in ("format", "bound", "pseudonyms", "seal")}

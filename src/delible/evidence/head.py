@@ -1,0 +1,64 @@
+"""The head: the one file that binds the log's last entry to the model's current state. Each change replaces it.
+
+It also lists who is barred, so that an erasure need not read the whole log. The file is one line of JSON, and then
+the pseudonyms' bytes.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from delible.errors import StoreError, damaged
+from delible.evidence.barred import Barred
+from delible.evidence.entries import Entry
+from delible.evidence.key import Key
+from delible.exact.fingerprint import canonical_json
+
+FORMAT = 1
+
+
+class Head(NamedTuple):
+    entry: int
+    seal: str
+    state: str  # a keyed hash of the seal and the fingerprint
+    settings: Any  # the one thing that a repair could not make again from the records
+    key_elsewhere: bool
+    signature: str
+    barred: Barred
+
+    def is_signed(self, key: Key) -> bool:
+        return self.signature == self._signature(key)
+
+    def binds(self, entry: Entry, fingerprint: str, key: Key) -> bool:
+        return self.state == key.sign("state", [entry["seal"], fingerprint])
+
+    def _signature(self, key: Key) -> str:
+        return key.sign("head", [*self[:-2], hashlib.sha256(self.barred.packed).hexdigest()])
+
+    def to_bytes(self) -> bytes:
+        fields = {"format": FORMAT, **self._asdict()}
+        del fields["barred"]
+        return canonical_json(fields) + b"\n" + self.barred.packed
+
+
+def new_head(entry: Entry, fingerprint: str, settings: Any, barred: Barred, key: Key, key_elsewhere: bool) -> Head:
+    state = key.sign("state", [entry["seal"], fingerprint])
+    head = Head(entry["entry"], entry["seal"], state, settings, key_elsewhere, "", barred)
+    return head._replace(signature=head._signature(key))
+
+
+def read_head(path: Path) -> Head | None:
+    try:
+        line, _, packed = path.read_bytes().partition(b"\n")
+        fields = json.loads(line)
+        if (version := fields.pop("format")) > FORMAT:
+            raise StoreError(f"{path} is in format {version}, from a newer delible. Upgrade delible.")
+        head = Head(**fields, barred=Barred(packed))
+        if type(head.entry) is int and not len(packed) % 16 and canonical_json(fields):
+            return head
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise damaged(path, "cannot be decoded")

@@ -1,0 +1,71 @@
+"""A log's secret key. It makes pseudonyms and seals, and the Ed25519 key that signs receipts is derived from it."""
+
+import hmac
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from delible.disk import output, replacing, sync_folder
+from delible.errors import MissingKeyError
+from delible.exact.fingerprint import canonical_json
+from delible.exact.pseudonyms import pseudonyms
+
+VARIABLE = "DELIBLE_KEY_FILE"
+
+
+class Key(NamedTuple):
+    secret: bytes
+
+    def __repr__(self) -> str:
+        return "Key(...)"
+
+    def sign(self, purpose: str, value: Any) -> str:
+        return hmac.digest(self.secret, purpose.encode() + b":" + canonical_json(value), "sha256").hex()
+
+    def pseudonyms(self, ids: Iterable[str]) -> list[str]:
+        return pseudonyms(self.secret, ids)
+
+    def ed25519(self) -> Any:
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey  # few commands need it
+
+        return Ed25519PrivateKey.from_private_bytes(bytes.fromhex(self.sign("ed25519", 1)))
+
+    def public_pem(self) -> str:
+        from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+        return self.ed25519().public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+def key_path(log_folder: Path) -> Path:
+    own, other = log_folder / "key", os.environ.get(VARIABLE)
+    return Path(other) if other and not own.exists() else own
+
+
+def read_key(path: Path) -> Key:
+    try:
+        if len(secret := bytes.fromhex(path.read_text("ascii"))) == 32:
+            return Key(secret)
+    except FileNotFoundError:
+        raise MissingKeyError(
+            f"The log's key is not at {path}. If it is kept elsewhere, set {VARIABLE}. If it is lost for good, run "
+            "`delible repair`."
+        ) from None
+    except ValueError:
+        pass
+    raise MissingKeyError(f"{path} is not a key: it should hold 64 hexadecimal digits.")
+
+
+def create_key(path: Path, staging: Path | None) -> Key:
+    """The draft is written in `staging`, if that is on the same file system."""
+    key = Key(secrets.token_bytes(32))
+    with replacing(path, staging) if staging else output(path) as stream:
+        stream.write(key.secret.hex().encode() + b"\n")
+    sync_folder(path.parent)
+    return key
+
+
+def is_key_file(path: Path) -> bool:
+    return path.stat().st_size < 100 and re.fullmatch(rb"\s*[0-9a-fA-F]{64}\s*", path.read_bytes()) is not None

@@ -1,0 +1,166 @@
+"""The log: a model's only history, bound to its current state.
+
+A change goes: `draft` its entry; `intend` it, which writes `pending.json`; `prepare` the next head; replace the
+model; `confirm`. After a kill, `took_effect` says on which side of the replacement the model is. Only `history`
+reads more than the last two entries.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from delible.disk import json_bytes, replacing, sync_folder, timestamp
+from delible.errors import DamagedStoreError, MissingKeyError, damaged
+from delible.evidence import entries
+from delible.evidence.barred import Barred
+from delible.evidence.entries import Entry, entry_path, read_entry
+from delible.evidence.head import Head, new_head, read_head
+from delible.evidence.history import History, mismatch, read_history
+from delible.evidence.key import Key, create_key, key_path, read_key
+
+HEAD, PENDING, _NEXT_HEAD = "head", "pending.json", "next-head"
+#: What the folder holds besides entries: between changes, and during one.
+LASTING, PASSING = {"lock", "key", HEAD}, {PENDING, _NEXT_HEAD}
+
+
+class Log:
+    """It remembers what it has read, so use one for no longer than you hold the model's lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @cached_property
+    def key(self) -> Key:
+        return read_key(key_path(self.folder))
+
+    @property
+    def key_if_here(self) -> Key | None:
+        with suppress(MissingKeyError, PermissionError):
+            return self.key
+        return None
+
+    @property
+    def key_elsewhere(self) -> bool:
+        return key_path(self.folder).parent != self.folder
+
+    def create_key(self, staging: Path, replace: bool = False) -> None:
+        if replace or not key_path(self.folder).exists():
+            self.key = create_key(key_path(self.folder), None if self.key_elsewhere else staging)
+
+    @cached_property
+    def head(self) -> Head | None:
+        """None until a log of the first release is changed."""
+        return read_head(self.folder / HEAD)
+
+    @cached_property
+    def last(self) -> Entry:
+        if self.head and not entry_path(self.folder, self.head.entry + 1).exists():
+            return read_entry(entry_path(self.folder, self.head.entry))
+        return read_entry(entry_path(self.folder, max([1, *entries.entry_numbers(self.folder)])))
+
+    @cached_property
+    def barred(self) -> Barred:
+        """Call `check` first."""
+        if self.head and self.last.get("bound"):
+            return self.head.barred
+        history = self.history()
+        return (history.require_intact() if self.key_if_here else history).barred()
+
+    def history(self) -> History:
+        head = None
+        with suppress(DamagedStoreError):
+            head = self.head
+        return read_history(self.folder, self.key_if_here, head.entry if head else 1)
+
+    def check(self, fingerprint: str, need_key: bool = True) -> None:
+        """Raise unless the log ends at this state. A reader without the right key gets a part of the check."""
+        last, head = self.last, self.head
+        if need_key and not self._is_sealed(last):
+            raise mismatch(entry_path(self.folder, last["entry"]))
+        if not last.get("bound"):
+            return
+        if head is None:
+            raise damaged(self.folder / HEAD, "is missing")
+        if (head.entry, head.seal) != (last["entry"], last["seal"]):
+            raise self.out_of_step()
+        if (key := self.key_if_here) and head.is_signed(key):
+            if not head.binds(last, fingerprint, key):
+                raise self.out_of_step()
+        elif need_key:
+            raise mismatch(self.folder / HEAD)
+
+    def out_of_step(self) -> DamagedStoreError:
+        return damaged(
+            self.folder,
+            "does not end at the current state",
+            "If files were restored from a backup, erased people may be back. Run `delible repair`.",
+        )
+
+    def _is_sealed(self, entry: Entry) -> bool:
+        before = None if entries.starts_chain(entry) else read_entry(entry_path(self.folder, entry["entry"] - 1))
+        return entries.is_sealed(entry, before, self.key)
+
+    def draft(self, action: str, facts: dict[str, Any], people: Iterable[str] = ()) -> Entry:
+        """The next entry. `facts` include `rows` and `subjects`; `people` are the ids that it bars or readmits."""
+        before = None if action == "fit" else self.last
+        return self.sealed(before["entry"] + 1 if before else 1, action, facts, self.key.pseudonyms(people), before)
+
+    def sealed(
+        self, number: int, action: str, facts: dict[str, Any], pseudonyms: Iterable[str], before: Entry | None
+    ) -> Entry:
+        version = 1 if action in entries.FIRST_ACTIONS else entries.FORMAT
+        entry = {"format": version, "entry": number, "time": timestamp(), "action": action, **facts}
+        entry |= {"bound": True, "pseudonyms": sorted(pseudonyms)}  # a bound entry is last only beside its head
+        return entry | {"seal": entries.seal_of(entry, before, self.key)}
+
+    def intend(self, entry: Entry, staging: Path) -> None:
+        """`staging` is a folder for drafts, on the log's file system."""
+        self._write(PENDING, json_bytes(entry), staging)
+
+    def prepare(self, entry: Entry, fingerprint: str, staging: Path, settings: Any = None) -> None:
+        barred = entries.barred_after(entry, Barred() if entries.starts_chain(entry) else self.barred)
+        head = new_head(entry, fingerprint, settings, barred, self.key, self.key_elsewhere)
+        self._write(_NEXT_HEAD, head.to_bytes(), staging)
+
+    def _write(self, name: str, content: bytes, staging: Path) -> None:
+        with replacing(self.folder / name, staging) as stream:
+            stream.write(content)
+        sync_folder(self.folder)
+
+    def pending(self) -> Entry | None:
+        if not (self.folder / PENDING).exists():
+            return None
+        entry = read_entry(self.folder / PENDING)
+        if entry_path(self.folder, entry["entry"]).exists():  # it came with a backup that was made during a change
+            raise self.out_of_step()
+        return entry
+
+    def took_effect(self, entry: Entry, fingerprint: str) -> bool:
+        """Whether the model with this fingerprint is the one that the pending entry prepared."""
+        head = read_head(self.folder / _NEXT_HEAD) or read_head(self.folder / HEAD)
+        if head is None or head.seal != entry["seal"]:
+            return False
+        if not head.is_signed(self.key):
+            raise mismatch(self.folder / PENDING)
+        return head.binds(entry, fingerprint, self.key)
+
+    def confirm(self, entry: Entry) -> None:
+        if (self.folder / _NEXT_HEAD).exists():
+            os.replace(self.folder / _NEXT_HEAD, self.folder / HEAD)
+            sync_folder(self.folder)
+        os.replace(self.folder / PENDING, entry_path(self.folder, entry["entry"]))
+        sync_folder(self.folder)
+        self._read_again()
+
+    def abandon(self) -> None:
+        for name in (_NEXT_HEAD, PENDING):
+            (self.folder / name).unlink(missing_ok=True)
+        sync_folder(self.folder)
+        self._read_again()
+
+    def _read_again(self) -> None:
+        for name in ("head", "last", "barred"):
+            vars(self).pop(name, None)

@@ -1,0 +1,128 @@
+"""Receipts. One is signed twice: with the log's key, which ties it to an entry, and with Ed25519, for outsiders.
+
+The receipt for a folder of stores holds one such *part* for each store. Every part names all the stores and the
+one request, so that none can be dropped or swapped unnoticed.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from delible.disk import read_json
+from delible.errors import InputError
+from delible.evidence.entries import Entry
+from delible.evidence.history import History
+from delible.evidence.key import Key
+from delible.exact.fingerprint import canonical_json
+
+FORMAT = 2
+Receipt = dict[str, Any]
+
+_COUNTS = ("erased", "rows_removed", "already_erased", "missing", "rows", "subjects")
+_FROM_ENTRY = ("request", "time", "entry", *_COUNTS, "seal")
+_PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----", re.DOTALL)
+
+
+def issue(key: Key, entry: Entry, claims: dict[str, Any]) -> Receipt:
+    """`claims` hold at least `algorithm`, `guarantee`, `statement`, `fingerprint` and `not_covered`."""
+    receipt = {"delible": "receipt", "format": FORMAT, **{name: entry[name] for name in _FROM_ENTRY}, **claims}
+    receipt["signature"] = key.sign("receipt", receipt)
+    return receipt | {"ed25519": key.ed25519().sign(canonical_json(receipt)).hex()}
+
+
+def joined(parts: list[Receipt]) -> Receipt:
+    """Each part has its `store`, and the `folder`: a token for the request, and all the stores' names."""
+    return {"delible": "receipt", "format": FORMAT, "request": parts[0]["request"], "stores": parts}
+
+
+def parts_of(receipt: Receipt) -> list[Receipt]:
+    """The signed parts, or none if what is around them was altered."""
+    if "stores" not in receipt:
+        return [] if "folder" in receipt else [receipt]
+    try:
+        parts = receipt["stores"]
+        folder = parts[0]["folder"]
+        whole = [part["store"] for part in parts] == folder["stores"] and all(one["folder"] == folder for one in parts)
+        return parts if whole and canonical_json(receipt) == canonical_json(joined(parts)) else []
+    except (LookupError, TypeError, ValueError):
+        return []
+
+
+def read_receipt(path: Path) -> Receipt:
+    return read_json(path, "receipt", FORMAT)
+
+
+def read_receipts(given: Any) -> dict[Path, Receipt]:
+    """From a file, a folder's JSON files, or several of those."""
+    files = []
+    for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given or ()):
+        found = sorted(path.glob("[!.]*.[jJ][sS][oO][nN]")) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no receipts: it has no .json file.")
+        files += found
+    return {file: read_receipt(file) for file in files}
+
+
+def _without(part: Receipt, *names: str) -> Receipt:
+    return {name: value for name, value in part.items() if name not in names}
+
+
+def is_signed_by(part: Receipt, key: Key) -> bool:
+    try:
+        if part.get("signature") != key.sign("receipt", _without(part, "signature", "ed25519")):
+            return False
+    except ValueError:  # a NaN
+        return False
+    return "ed25519" not in part if part["format"] == 1 else _is_genuine(part, [key.ed25519().public_key()])
+
+
+def fault_in(part: Receipt, key: Key, history: History, fingerprint: str) -> str | None:
+    """What the key's holder can find wrong with one store's receipt. `fingerprint` is the model's current one."""
+    if not is_signed_by(part, key):
+        return "its signature is wrong: it was altered, or is another store's"
+    entry = history.sealed.get(part["entry"], {})
+    if any(part[name] != entry.get(name) for name in _FROM_ENTRY):
+        return "the log has no such entry"
+    if part["entry"] == history.length and part["fingerprint"] != fingerprint:
+        return "the model has changed since, and the log does not say so"
+    return None
+
+
+def _is_genuine(part: Receipt, public_keys: Sequence[Any]) -> bool:
+    from cryptography.exceptions import InvalidSignature
+
+    for key in public_keys:
+        try:
+            key.verify(bytes.fromhex(part["ed25519"]), canonical_json(_without(part, "ed25519")))
+        except (InvalidSignature, KeyError, TypeError, ValueError):
+            continue
+        return True
+    return False
+
+
+def _read_public_keys(path: Path) -> list[Any]:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+    from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+    try:
+        keys = [load_pem_public_key(block) for block in _PEM.findall(path.read_bytes())]
+    except (ValueError, UnsupportedAlgorithm):
+        keys = []
+    if not keys or not all(isinstance(key, Ed25519PublicKey) for key in keys):
+        raise InputError(f"{path} is not a public key that `delible key` wrote.")
+    return keys
+
+
+def check_as_outsider(path: Path, key_file: Path) -> tuple[bool, str, list[Receipt]]:
+    """Whether a receipt is genuine, why, and its parts if it is. It takes neither the store nor a secret."""
+    receipt, keys = read_receipt(path), _read_public_keys(key_file)
+    if receipt["format"] == 1:
+        return False, "It has no public signature, so only `delible verify --receipt`, on the store, can check it.", []
+    if not (parts := parts_of(receipt)):
+        return False, "It was altered: its parts are not those of one whole request.", []
+    if not all(_is_genuine(part, keys) for part in parts):
+        return False, "Its signature is wrong: it was altered, or was signed with another key.", []
+    return True, "It is as the key's holder signed it. That does not show what the store holds today.", parts
