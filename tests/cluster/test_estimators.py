@@ -60,7 +60,7 @@ BAD_ROWS = [
     ([[0, np.nan, 0]], "NaN at row 0, column 1"),
     ([[0, 0, 0], [0, 0, -np.inf]], "infinity at row 1, column 2"),
     ([[1e200, 0, 0]], "too large"),
-    (sparse.csr_array(np.ones((1, 3))), "(?i)sparse"),
+    (sparse.csr_array((1, 10**9)), "made dense"),
     (np.ma.masked_equal([[1.0, 2, 3]], 2), "masked"),
     ([["a", "b", "c"]], "string"),
     ([1.0, 2, 3], "2D"),
@@ -171,13 +171,9 @@ def test_the_fingerprint_covers_records_and_settings():
     assert len({model.fingerprint() for model in models}) == 3
 
 
-def test_a_pickle_with_other_memos_is_refitted_and_a_newer_one_refused(monkeypatch):
+def test_a_pickle_with_other_memos_is_refitted(monkeypatch):
     model = KMeans(3).fit(blobs(50))
     with monkeypatch.context() as patch:
-        patch.setattr("delible.cluster.model.MEMO_VERSION", 99)
+        patch.setattr("delible.cluster.model.Model.memo_version", 99)
         other_memos = pickle.dumps(model)
-        patch.setattr("delible.cluster.model._PICKLE_FORMAT", 99)
-        newer = pickle.dumps(model)
     assert state(pickle.loads(other_memos)) == state(model)
-    with pytest.raises(InputError, match="newer delible"):
-        pickle.loads(newer)

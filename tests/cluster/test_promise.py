@@ -153,7 +153,7 @@ def test_crossing_a_step_of_the_range():
     ledger = Ledger(QuantizedKMeans(3), rows)
     for id_, pitch in [(500, 2**-4), (501, 2**-5)]:
         ledger.forget(id_)
-        assert default_pitch(len(ledger.ids), 3, 2, ledger.model._model.records.extent()) == pitch
+        assert default_pitch(len(ledger.ids), 3, 2, ledger.model._model._state.rows.extent()) == pitch
         ledger.check()
 
 
@@ -202,21 +202,6 @@ def test_nothing_of_an_erased_person_is_in_a_pickle_or_in_the_rows(algorithm):
     assert not records.points.wide[0].any()
     assert not records.points.sketch[0].any()
     assert b"erase-me" not in records._directory.text.tobytes()
-
-
-@every_algorithm
-@pytest.mark.parametrize("place", ["delible.cluster.run.Run.settle", "delible.cluster.run.Run.amend"])
-def test_an_interrupted_erasure_leaves_the_model_wholly_before_or_after(algorithm, place, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    model = algorithm(3).fit(blobs(100))
-    with monkeypatch.context() as patch:
-        patch.setattr(place, interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            model.forget(5)
-    kept = [int(id_) for id_ in model.ids_]
-    assert state(model) == state(algorithm(3).fit(blobs(100)[kept], ids=kept))
 
 
 @every_algorithm

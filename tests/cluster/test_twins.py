@@ -59,7 +59,7 @@ def test_kmeans_is_scikit_learns_lloyd_from_the_same_centres(knobs):
 def test_a_race_samples_by_squared_distance():
     rows = np.array([[0.0], [1.0], [3.0]])
     seeds = [
-        KMeans(2, n_local_trials=1, random_state=seed).fit(rows)._model.clustering.memos()["0.seeds"].ravel()
+        KMeans(2, n_local_trials=1, random_state=seed).fit(rows)._model.memos()["0.seeds"].ravel()
         for seed in range(1500)
     ]
     seconds = [second for first, second in seeds if first == 0]

@@ -1,5 +1,6 @@
 """The three algorithms by name."""
 
+from delible.base.model import worth_amending as worth_amending
 from delible.cluster.divide import Tree
 from delible.cluster.lloyd import LloydRun
 from delible.cluster.quantized import QuantizedRun
@@ -15,8 +16,3 @@ def new_clustering(settings: Settings, width: int) -> Clustering:
     if settings.algorithm == "divide":
         return Tree(settings, width)
     return BestRun(QuantizedRun if settings.algorithm == "quantized" else LloydRun, settings, width)
-
-
-def worth_amending(rows: int) -> int:
-    """The most rows that may come or go, in a model of this many, before a fresh fit is quicker."""
-    return 32 + rows // 10

@@ -1,34 +1,27 @@
-"""scikit-learn estimators over the exact algorithms. They validate; `Model` does the work."""
+"""scikit-learn estimators over the exact k-means algorithms."""
 
-import secrets
 import warnings
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
+from delible.base.estimator import ExactEstimator
+from delible.base.inputs import checked_jobs, seed_of
+from delible.base.model import Erasure
+from delible.base.records import Batch
 from delible.cluster import predict
-from delible.cluster.model import Erasure, Model
-from delible.cluster.records import Records
+from delible.cluster.model import Model
 from delible.cluster.settings import Settings
 from delible.compute.threads import thread_count
-from delible.errors import EmptyClusterWarning, InputError
-from delible.exact.ids import id_array, id_list
+from delible.errors import EmptyClusterWarning
 
 __all__ = ["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"]
 
-# Arrays of these types are read in place; anything else is first converted to float64.
-_DTYPES = [np.float64, np.float32, np.float16, np.uint8, np.int8, np.uint16, np.int16, np.bool_]
 
-
-class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"ids": True}
+class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, ExactEstimator):
     _algorithm: ClassVar[str]
-    _model: Model
+    _forget_depth = 3
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Cluster a copy of `X`.
@@ -42,23 +35,13 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
             Who owns each row: strings or integers, compared as text. They may repeat.
             The default is each row's position here, which never shifts.
         """
-        before = dict(vars(self))
-        try:
-            self._fit(X, ids)
-        except BaseException:
-            self.__dict__ = before  # validation has already noted the new columns
-            raise
-        self._warn_if_empty()
+        self._fit(X, y, ids, None)._warn_if_empty()
         return self
 
-    def _fit(self, X: Any, ids: Any) -> None:
-        values = self._values(X, reset=True, least=int(ids is None))
-        settings = self._settings().checked(values.shape[1])
-        owners = _owners(np.arange(len(values)) if ids is None else ids, values)
-        records = Records(owners, values, self._threads(), distinct=ids is None)
-        model = Model(settings, records, self.n_jobs)
-        model.clustering  # noqa: B018  (fits it)
-        self._model, self.seed_ = model, settings.seed
+    def _new_model(self, batch: Batch) -> Model:
+        settings = self._settings().checked(batch.values.shape[1])
+        self.seed_ = settings.seed
+        return Model(settings, batch, checked_jobs(self.n_jobs))
 
     def forget(self, ids: Any) -> Erasure:
         """Erase every row of these ids, in place. The model becomes exactly a fit without them.
@@ -68,7 +51,7 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         ids : str, int or iterable of them
             An unknown id raises `UnknownIdError` before anything changes.
         """
-        erasure = self._fitted.forget(id_list(ids))
+        erasure = super().forget(ids)
         self._warn_if_empty()
         return erasure
 
@@ -81,99 +64,64 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         ids : array-like of shape (n_samples,)
             Who owns each row. An id that is already there gains rows.
         """
-        model, values = self._fitted, self._values(X, least=0)
-        model.add(_owners(ids, values), values)
-        self._warn_if_empty()
+        self._add(X, None, ids, None)._warn_if_empty()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The nearest centre of each row; of two equally near, the first."""
-        return self._apply(predict.labels, X)
+        return self._at_centres(predict.labels, X)
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each centre, of shape (n_samples, n_clusters)."""
-        return self._apply(predict.all_distances, X)
+        return self._at_centres(predict.all_distances, X)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
         """Minus the total squared distance from the rows to their nearest centres."""
-        return -self._apply(predict.inertia, X)
-
-    def fingerprint(self) -> str:
-        """A hex digest of the scheme's version, the settings, the records in any order, and the centres."""
-        return self._fitted.fingerprint()
-
-    def verify(self) -> bool:
-        """Fit again from the kept rows, and say whether the centres and all memos agree, bit for bit."""
-        return self._fitted.verify()
+        assert sample_weight is None
+        return -self._at_centres(predict.inertia, X)
 
     @property
     def cluster_centers_(self) -> np.ndarray:
         """A copy of the centres, of shape (n_clusters, n_features)."""
-        return self._fitted.clustering.centres.copy()
+        return self._fitted.centres()
 
     @property
     def labels_(self) -> np.ndarray:
         """The cluster of each kept row, in the order given."""
-        return self._fitted.labels().copy()
-
-    @property
-    def ids_(self) -> np.ndarray:
-        """The id of each kept row, as text, in the order given."""
-        return self._fitted.records.ids().to_numpy(zero_copy_only=False)
+        return self._read(lambda records, state: state.labels(records))
 
     @property
     def inertia_(self) -> float:
         """The total squared distance from the kept rows to their nearest centres."""
-        return self._fitted.inertia()
+        return self._read(lambda records, state: state.inertia(records))
 
     @property
     def n_iter_(self) -> int:
         """The number of iterations that a fresh fit runs (for `DivideKMeans`, at the root)."""
-        return self._fitted.clustering.n_iter
+        return self._read(lambda _, state: state.clustering.n_iter)
 
     @property
     def _n_features_out(self) -> int:
         return self._fitted.settings.n_clusters
-
-    @property
-    def _fitted(self) -> Model:
-        try:
-            return self._model
-        except AttributeError:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
 
-    def _apply(self, function: Any, X: Any) -> Any:
-        centres = self._fitted.clustering.centres
-        return function(self._values(X), centres, self._threads())
-
-    def _values(self, X: Any, reset: bool = False, least: int = 1) -> np.ndarray:
-        if np.ma.is_masked(X):
-            raise InputError("The input has masked values. Fill in or drop missing values first.")
-        # The kernel that copies the values checks them, which saves a pass.
-        return validate_data(self, X, reset=reset, dtype=_DTYPES, ensure_all_finite=False, ensure_min_samples=least)
-
-    def _threads(self) -> int:
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise InputError(f"n_jobs must be None or an integer other than 0, not {self.n_jobs!r}.")
-        return thread_count(None if self.n_jobs is None else int(self.n_jobs))
+    def _at_centres(self, function: Any, X: Any) -> Any:
+        values, centres = self._apply(X, lambda values, state: (values, state.result()))
+        return function(values, centres, thread_count(checked_jobs(self.n_jobs)))
 
     def _settings(self) -> Settings:
         params = self.get_params(deep=False)
         del params["n_jobs"]
         if isinstance(params["init"], str) and params["init"] == "k-means++":
             params["init"] = None
-        return Settings(self._algorithm, seed=_seed(params.pop("random_state")), **params)
+        return Settings(self._algorithm, seed=seed_of(params.pop("random_state")), **params)
 
     def _warn_if_empty(self) -> None:
-        counts = self._model.clustering.counts.tolist()
+        counts = self._read(lambda _, state: state.clustering.counts.tolist())
         if empty := counts.count(0):
             warnings.warn(
                 f"{empty} of the {len(counts)} clusters have no rows, and keep their last centre. "
@@ -181,23 +129,6 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
                 EmptyClusterWarning,
                 stacklevel=3,
             )
-
-
-def _seed(random_state: Any) -> int:
-    if random_state is None:
-        return secrets.randbits(32)
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int.from_bytes(random_state.bytes(4), "little")
-    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**64:
-        raise InputError(f"random_state must be None, a generator or an integer from 0, not {random_state!r}.")
-    return int(random_state)
-
-
-def _owners(ids: Any, values: np.ndarray) -> pa.Array:
-    owners = id_array(ids)
-    if len(owners) != len(values):
-        raise InputError(f"There are {len(owners):,} ids for {len(values):,} rows. Give one id for each row.")
-    return owners
 
 
 class KMeans(_ExactKMeans):

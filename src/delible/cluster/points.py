@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import delible.compute.simd as simd
+from delible.compute.arrays import chunks
 from delible.compute.jit import inline, pinned
 from delible.compute.simd import LANES, load, splat, store
 from delible.compute.threads import split, spread
@@ -18,7 +19,6 @@ from delible.exact.sums import LARGEST, NO_WINDOW, Window, add_lanes, window_for
 SKETCH_LIMIT = 1e24
 #: Smaller sketch values become zero, since products that underflow are very slow.
 SKETCH_FLOOR = 1e-12
-_CHUNK_VALUES = 65_536
 
 
 class Points(NamedTuple):
@@ -38,11 +38,6 @@ class Points(NamedTuple):
 
 def values_of(points: Points) -> np.ndarray:
     return points.narrow if len(points.narrow) else points.wide
-
-
-def fits_float32(values: np.ndarray) -> bool:
-    with np.errstate(over="ignore"):
-        return all((chunk.astype(np.float32) == chunk).all() for _, chunk in chunks(values, slice(0, len(values))))
 
 
 def allocate(slots: int, sample: np.ndarray, narrow: bool = False) -> Points:
@@ -67,16 +62,6 @@ def allocate(slots: int, sample: np.ndarray, narrow: bool = False) -> Points:
         origin=origin,
         scale=scale,
     )
-
-
-def chunks(values: np.ndarray, part: slice) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield (first row, read-only C-ordered float64 rows) in pieces that stay in the processor's cache."""
-    step = _CHUNK_VALUES // values.shape[1] + 1
-    for start in range(part.start, part.stop, step):
-        chunk = np.ascontiguousarray(values[start : min(start + step, part.stop)], np.float64)
-        chunk = chunk.view() if chunk.flags.aligned else chunk.copy()
-        chunk.flags.writeable = False
-        yield start, chunk
 
 
 def fill(

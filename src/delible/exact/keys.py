@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from delible.compute.arrays import chunks
 from delible.compute.jit import helper, inline, kernel
 from delible.compute.simd import as_bits, from_bits
 
@@ -86,6 +87,15 @@ def hash_rows(values: np.ndarray, id_hashes: np.ndarray, keys: np.ndarray) -> No
         for column in range(values.shape[1]):
             total += branch(np.uint64(as_bits(values[row, column] + 0.0)), column)
         keys[row] = mix(total)
+
+
+def row_keys(values: np.ndarray, id_hashes: np.ndarray) -> np.ndarray:
+    """Each row's key, from its id's hash and its values. The rows must include all of their people's."""
+    keys = np.empty(len(values), np.uint64)
+    for start, chunk in chunks(values, slice(0, len(values))):
+        hash_rows(chunk, id_hashes[start:], keys[start : start + len(chunk)])
+    number_repeats(keys, id_hashes)
+    return keys
 
 
 def number_repeats(keys: np.ndarray, id_hashes: np.ndarray) -> None:

@@ -18,6 +18,7 @@ class Directory(NamedTuple):
     hashes: np.ndarray
     heads: np.ndarray
     links: np.ndarray
+    linked: np.ndarray  # one number: the slots before it are in the chains
 
 
 def new_directory(slots: int, text_size: int) -> Directory:
@@ -27,6 +28,7 @@ def new_directory(slots: int, text_size: int) -> Directory:
         hashes=np.zeros(slots, np.uint64),
         heads=np.full(1 << slots.bit_length(), -1, np.int32),
         links=np.empty(slots, np.int32),
+        linked=np.zeros(1, np.int64),
     )
 
 
@@ -36,7 +38,7 @@ def text_size(ids: pa.Array) -> int:
 
 
 def write_ids(directory: Directory, first: int, ids: pa.Array) -> None:
-    """Put ids in the slots from `first` on. They cannot be found until they are linked."""
+    """Put ids in the slots from `first` on."""
     text, offsets = id_buffers(ids)
     start, stop = directory.offsets[first], first + len(ids)
     directory.text[start : start + offsets[-1] - offsets[0]] = text[offsets[0] : offsets[-1]]
@@ -50,18 +52,24 @@ def read_ids(directory: Directory, used: int, slots: np.ndarray) -> pa.Array:
 
 
 @pinned
-def link(directory: Directory, start: int, stop: int) -> None:
-    for slot in range(start, stop):
-        head = np.int64(directory.hashes[slot]) & (len(directory.heads) - 1)
-        directory.links[slot], directory.heads[head] = directory.heads[head], slot
+def wipe_ids(directory: Directory, slots: np.ndarray) -> None:
+    for slot in slots:
+        directory.hashes[slot] = 0
+        for at in range(directory.offsets[slot], directory.offsets[slot + 1]):
+            directory.text[at] = 0
 
 
 @pinned
-def look_up(directory: Directory, text: bytes, found: np.ndarray, count: int) -> int:
+def look_up(directory: Directory, used: int, text: bytes, found: np.ndarray, count: int) -> int:
     """Append the slots of the id `text` to the first `count` in `found`, and return the new count.
 
-    An erased slot's text and hash are zero, so it matches no id.
+    An erased slot's text and hash are zero, so it matches no id. New slots are linked here, since a fit needs
+    no chains, and since nothing can interrupt a kernel between linking a slot and noting that it is linked.
     """
+    for slot in range(directory.linked[0], used):
+        head = np.int64(directory.hashes[slot]) & (len(directory.heads) - 1)
+        directory.links[slot], directory.heads[head] = directory.heads[head], slot
+    directory.linked[0] = used
     hashed = hash_text(text, 0, len(text))
     slot = directory.heads[np.int64(hashed) & (len(directory.heads) - 1)]
     while slot >= 0:

@@ -1,0 +1,1 @@
+"""What every exact estimator shares. Only `estimator.py` and `inputs.py` import scikit-learn."""

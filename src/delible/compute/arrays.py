@@ -1,0 +1,30 @@
+"""Callers' arrays of numbers, in the forms that kernels take."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+_CHUNK_VALUES = 65_536
+
+
+def chunks(values: np.ndarray, part: slice) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield (first row, read-only C-ordered float64 rows) in pieces that stay in the processor's cache."""
+    step = _CHUNK_VALUES // values.shape[1] + 1
+    for start in range(part.start, part.stop, step):
+        chunk = np.ascontiguousarray(values[start : min(start + step, part.stop)], np.float64)
+        chunk = chunk.view() if chunk.flags.aligned else chunk.copy()
+        chunk.flags.writeable = False
+        yield start, chunk
+
+
+def fits_float32(values: np.ndarray) -> bool:
+    if np.can_cast(values.dtype, np.float32):
+        return True
+    with np.errstate(over="ignore"):
+        parts = chunks(values, slice(0, len(values)))
+        return all(((chunk.astype(np.float32) == chunk) | (chunk != chunk)).all() for _, chunk in parts)
+
+
+def narrowest(values: np.ndarray) -> np.ndarray:
+    """As float32 if that loses nothing, and otherwise as float64."""
+    return values.astype(np.float32 if fits_float32(values) else np.float64, copy=False)
