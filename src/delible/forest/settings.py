@@ -1,0 +1,111 @@
+"""All that decides a forest besides its records."""
+
+import math
+from dataclasses import asdict, dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from delible.base.labels import ClassWeight
+from delible.checks import check_amount, check_count
+from delible.compute.simd import LANES
+from delible.errors import InputError
+from delible.exact.sums import LARGEST, padded
+from delible.forest.layout import CHANNEL, HISTOGRAMS, TOTALS, Rules
+
+MOST_TREES = 100_000
+#: A weight takes up to 20 bits and a weighted target 26, so this many rows sum exactly.
+MOST_ROWS = 2**27
+#: The most classes times candidate features. A node's histograms then take 136 MB.
+MOST_HISTOGRAMS = 1_000_000
+
+_ANY = 2**62  # no limit
+# A node has a memo if it has a row for every few numbers in it. Smaller nodes are read again, to save memory.
+_MEMO_NUMBERS_PER_ROW = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' parameters. A float among the sizes is a share of the rows, or of the features."""
+
+    regression: bool
+    n_estimators: int = 100
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: str | int | float | None = "sqrt"
+    max_samples: float = 0.5
+    class_weight: ClassWeight = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("n_estimators", self.n_estimators)
+        if self.n_estimators > MOST_TREES:
+            raise InputError(f"n_estimators must be at most {MOST_TREES:,}, not {self.n_estimators:,}.")
+        if self.max_depth is not None:
+            check_count("max_depth", self.max_depth)
+        _check_size("min_samples_split", self.min_samples_split, 2)
+        _check_size("min_samples_leaf", self.min_samples_leaf, 1)
+        check_amount("min_weight_fraction_leaf", self.min_weight_fraction_leaf, most=0.5)
+        if self.max_features not in (None, "sqrt", "log2"):
+            _check_size("max_features", self.max_features, 1, '"sqrt", "log2", None, ')
+        if isinstance(self.max_samples, Integral):
+            raise InputError(f"max_samples is a share of the people, such as 0.5 or 1.0, not {self.max_samples!r}.")
+        check_amount("max_samples", self.max_samples, most=1, zero=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value.item() if isinstance(value, np.generic) else value for name, value in asdict(self).items()}
+
+    def rules(self, rows: int, width: int, classes: int, weight: float) -> Rules:
+        """What the kernels follow, for records of this shape and total weight."""
+        candidates, outputs = self._candidates(width), 1 if self.regression else max(classes, 1)
+        if rows > MOST_ROWS:
+            raise InputError(f"A forest takes at most {MOST_ROWS:,} rows, not {rows:,}.")
+        if candidates * outputs > MOST_HISTOGRAMS:
+            raise InputError(
+                f"{outputs:,} classes times {candidates:,} candidate features pass a forest's limit of "
+                f"{MOST_HISTOGRAMS:,}. Lower max_features, or use a regressor if y is a quantity."
+            )
+        min_leaf = _rows_for(self.min_samples_leaf, rows)
+        min_split = max(_rows_for(self.min_samples_split, rows), 2 * min_leaf)
+        channels = outputs + self.regression + (min_leaf > 1)
+        header, group = padded(TOTALS + channels), HISTOGRAMS + channels * CHANNEL
+        length = header + padded(candidates) // LANES * group
+        min_weight = float(self.min_weight_fraction_leaf) * float(self.max_samples) * weight
+        limits = (
+            min(int(self.max_depth or _ANY), _ANY),
+            min_split,
+            min_leaf,
+            min_weight,
+            length // _MEMO_NUMBERS_PER_ROW,
+        )
+        return Rules(candidates, outputs, bool(self.regression), *limits, channels, header, group, length)
+
+    def _candidates(self, width: int) -> int:
+        wanted = self.max_features
+        if isinstance(wanted, str):
+            return max(1, math.isqrt(width) if wanted == "sqrt" else width.bit_length() - 1)
+        if wanted is None or isinstance(wanted, Integral):
+            return min(int(wanted or width), width)
+        return max(1, int(float(wanted) * width))
+
+
+def _check_size(name: str, value: Any, least: int, others: str = "") -> None:
+    is_count = isinstance(value, Integral)
+    if isinstance(value, bool) or not isinstance(value, Real) or not (value >= least if is_count else 0 < value <= 1):  # type: ignore[operator]
+        raise InputError(f"{name} must be {others}an integer from {least} or a share above 0 up to 1, not {value!r}.")
+
+
+def _rows_for(size: float, rows: int) -> int:
+    return min(int(size), MOST_ROWS) if isinstance(size, Integral) else max(1, math.ceil(float(size) * rows))
+
+
+def check_values(values: np.ndarray) -> None:
+    """NaN is a blank. Larger values could overflow a grid."""
+    if values.dtype.kind == "f" and values.size:
+        ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if any(abs(float(end)) > LARGEST for end in ends):
+            column = int((abs(values.astype(np.float64)) > LARGEST).any(axis=0).argmax())
+            raise InputError(f"Column {column} holds infinity or a value beyond ±{LARGEST:g}. Rescale it, or use NaN.")

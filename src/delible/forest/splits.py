@@ -1,0 +1,166 @@
+"""Choosing a node's split, or writing its leaf, from its summary.
+
+The best split has the greatest sum, over both sides and all outputs, of (the side's sum)² / (the side's weight), which
+is the least Gini impurity or squared error. Every operation is in a fixed order, and the first of equals wins.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from delible.compute.jit import helper, inline
+from delible.compute.simd import LANES, differ, if_less, load, splat, stack, store
+from delible.forest.grid import threshold_at
+from delible.forest.layout import (
+    BLANK,
+    CHANNEL,
+    EXTREMES,
+    FACTOR,
+    FEATURE,
+    FIRST,
+    FOUND,
+    HISTOGRAMS,
+    KINDS,
+    LAST,
+    MORE,
+    NO_SPLIT,
+    RANKED,
+    TOTALS,
+    WHOLE,
+    Rules,
+)
+from delible.forest.summaries import TARGET_STEPS, weight_unit, weighted_target
+
+_CUTS = BLANK * LANES  # a cut follows each cell but the blanks'
+
+
+@inline
+def sum_weights(summary: np.ndarray, group: int, rules: Rules, weights: Any) -> float:
+    """Write the weight in each cell of a group, and return the node's."""
+    for at in range(0, CHANNEL, LANES):
+        store(weights, at, LANES, splat(0.0))
+    total = 0.0
+    for channel in range(rules.regression, rules.outputs + rules.regression):
+        if summary[TOTALS + channel]:
+            total += summary[TOTALS + channel]
+            for at in range(0, CHANNEL, LANES):
+                cell = load(summary, group + HISTOGRAMS + channel * CHANNEL + at, LANES)
+                store(weights, at, LANES, load(weights, at, LANES) + cell)
+    return total
+
+
+@inline
+def _sum_squares(summary: np.ndarray, group: int, rules: Rules, blanks_left: Any, squares: Any) -> None:
+    """For each cut, the squared sums to its left, over all outputs; and after those, the same to its right."""
+    for at in range(0, 2 * _CUTS, LANES):
+        store(squares, at, LANES, splat(0.0))
+    for channel in range(rules.outputs):
+        total = summary[TOTALS + channel]
+        if total:
+            cells = group + HISTOGRAMS + channel * CHANNEL
+            left = load(summary, cells + _CUTS, LANES) * blanks_left
+            for at in range(0, _CUTS, LANES):
+                left = left + load(summary, cells + at, LANES)
+                right = splat(total) - left
+                store(squares, at, LANES, load(squares, at, LANES) + left * left)
+                store(squares, _CUTS + at, LANES, load(squares, _CUTS + at, LANES) + right * right)
+
+
+@inline
+def _best_cuts(summary: np.ndarray, group: int, rules: Rules, weights: Any, total: float) -> tuple[Any, Any]:
+    """Each lane's best score, or −1, and its cut: the last cell on the left, plus 16 if the blanks are there too."""
+    squares, best, cuts = stack(256, np.float64), splat(-1.0), splat(0.0)
+    counts, least = group + HISTOGRAMS + (rules.channels - 1) * CHANNEL, splat(float(rules.min_leaf))
+    lightest = splat(rules.min_weight * weight_unit(summary[EXTREMES + 2]))
+    for side in range(1 + differ(load(weights, _CUTS, LANES), splat(0.0))):
+        blanks_left = splat(float(side))
+        _sum_squares(summary, group, rules, blanks_left, squares)
+        left, rows = load(weights, _CUTS, LANES) * blanks_left, load(summary, counts + _CUTS, LANES) * blanks_left
+        for cut in range(BLANK):
+            at = cut * LANES
+            left = left + load(weights, at, LANES)
+            right = splat(total) - left
+            # An empty side gives NaN, which never wins.
+            score = (load(squares, at, LANES) * right + load(squares, _CUTS + at, LANES) * left) / (left * right)
+            if rules.min_leaf > 1:
+                rows = rows + load(summary, counts + at, LANES)
+                others = splat(summary[TOTALS + rules.channels - 1]) - rows
+                score = if_less(if_less(rows, others, rows, others), least, best, score)
+            if rules.min_weight:
+                score = if_less(if_less(left, right, left, right), lightest, best, score)
+            cuts = if_less(best, score, splat(float(side * BLANK + cut)), cuts)
+            best = if_less(best, score, score, best)
+    return best, cuts
+
+
+@inline
+def _split_at(summary: np.ndarray, at: int, cut: int, weights: Any, total: float) -> tuple[int, float]:
+    """The threshold is the line midway between occupied cells. If the node has no blank, they go the heavier way."""
+    lane, last = at & 7, cut % BLANK
+    left, following = 0.0, BLANK
+    for cell in range(BLANK - 1, -1, -1):
+        weight = weights[cell * LANES + lane]
+        left += weight * (cell <= last)
+        following = cell if (weight > 0) & (cell > last) else following
+    blanks_left = cut >= BLANK if weights[_CUTS + lane] else left > total - left
+    code = 2 * np.int64(summary[at + FEATURE]) + blanks_left
+    if following == BLANK:
+        return code, np.inf
+    middle = (last + 1 + following) >> 1
+    return code, threshold_at(middle, summary[at + RANKED], summary[at + FACTOR], summary[at + FIRST])
+
+
+@helper
+def choose(summary: np.ndarray, rules: Rules) -> tuple[int, float]:
+    """The best split's code and threshold, or `NO_SPLIT`."""
+    weights, best_weights, lanes = stack(136, np.float64), stack(136, np.float64), stack(16, np.float64)
+    best, place, cut, total = -1.0, 0, 0.0, 0.0
+    for first in range(0, np.int64(summary[FOUND]), LANES):
+        group = rules.header + (first >> 3) * rules.group
+        total = sum_weights(summary, group, rules, weights)
+        scores, cuts = _best_cuts(summary, group, rules, weights, total)
+        store(lanes, 0, LANES, scores)
+        store(lanes, LANES, LANES, cuts)
+        for lane in range(LANES):
+            if lanes[lane] > best:
+                best, place, cut = lanes[lane], group + lane, lanes[LANES + lane]
+        if place >= group:
+            for at in range(0, CHANNEL, LANES):
+                store(best_weights, at, LANES, load(weights, at, LANES))
+    return _split_at(summary, place, np.int64(cut), best_weights, total) if best >= 0 else (NO_SPLIT, 0.0)
+
+
+@inline
+def put(nodes: np.ndarray, at: int, code: int, value: float) -> None:
+    node = nodes[np.uint64(at)]
+    node.code, node.value, node.skip = code, value, 1
+
+
+@inline
+def _mean(summary: np.ndarray, amounts: np.ndarray, count: int) -> float:
+    """What rounding took from each weighted target is summed too, as a second whole digit."""
+    low, high, rest = -summary[EXTREMES], summary[EXTREMES + 1], 0.0
+    for row in range(count):
+        rest += np.rint((weighted_target(amounts[row, 0], amounts[row, 1], low, high) - amounts[row, 2]) * 2.0**26)
+    return low + (summary[TOTALS] + rest * 2.0**-26) / (summary[TOTALS + 1] * TARGET_STEPS) * (high - low)
+
+
+@inline
+def write_leaf(summary: np.ndarray, amounts: np.ndarray, count: int, rules: Rules, nodes: np.ndarray, at: int) -> int:
+    """Write the leaf of `count` tallied rows, and return where it ends."""
+    high = summary[EXTREMES + 1]
+    is_pure = -summary[EXTREMES] == high
+    if rules.regression:
+        put(nodes, at, -1 - LAST, high if is_pure else _mean(summary, amounts, count))
+    elif is_pure:
+        put(nodes, at, -1 - (KINDS * np.int64(high) + WHOLE), 1.0)
+    else:
+        total = 0.0
+        for output in range(rules.outputs):
+            total += summary[TOTALS + output]
+        for output in range(np.int64(high)):
+            if summary[TOTALS + output]:
+                put(nodes, at, -1 - (KINDS * output + MORE), summary[TOTALS + output] / total)
+                at += 1
+        put(nodes, at, -1 - (KINDS * np.int64(high) + LAST), summary[TOTALS + np.int64(high)] / total)
+    return at + 1

@@ -1,0 +1,181 @@
+"""Summing a node's rows into its summary.
+
+Weights and targets are rounded to whole numbers, on scales that come from the node's own extremes. Their sums are
+then exact in any order, and taking a row out leaves no residue.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from delible.compute.jit import helper, inline
+from delible.compute.simd import LANES, as_bits, from_bits, if_less, load, splat, stack, store
+from delible.forest.grid import cells_of, draw, grids_for, is_ranked, stretch_of, undo_draws
+from delible.forest.lanes import clear, gather, store_indices
+from delible.forest.layout import (
+    CHANNEL,
+    EXTREMES,
+    FACTOR,
+    FEATURE,
+    FIRST,
+    FOUND,
+    HISTOGRAMS,
+    HOLDERS,
+    RANKED,
+    SPAN,
+    TOTALS,
+    Draws,
+    Rules,
+    Scratch,
+    Table,
+)
+
+#: A target's place in its node's range, times its weight, is rounded to one of this many steps for each unit of weight.
+TARGET_STEPS = 64.0
+
+
+@inline
+def weight_unit(heaviest: float) -> float:
+    """The power of two that takes the heaviest weight to at least 2¹⁹ and under 2²⁰."""
+    return from_bits((2046 + 19 - max(as_bits(heaviest) >> 52, 64)) << 52)
+
+
+@inline
+def whole_weight(weight: float, unit: float) -> float:
+    return max(np.ceil(weight * unit), 1.0)
+
+
+@inline
+def weighted_target(target: float, weight: float, low: float, high: float) -> float:
+    return (target - low) / (high - low) * weight * TARGET_STEPS
+
+
+@inline
+def add_amounts(
+    sums: np.ndarray, at: int, stride: int, rules: Rules, target: float, weight: float, amount: float, count: float
+) -> None:
+    """Add a row to each channel that it counts in. The channels are `stride` apart, from `at` on."""
+    sums[np.uint64(at + (0 if rules.regression else np.int64(target)) * stride)] += amount
+    if rules.regression:
+        sums[np.uint64(at + stride)] += weight
+    if rules.min_leaf > 1:
+        sums[np.uint64(at + (rules.channels - 1) * stride)] += count
+
+
+@inline
+def tally(outcomes: np.ndarray, slots: np.ndarray, rules: Rules, summary: np.ndarray, amounts: np.ndarray) -> bool:
+    """Write the rows' amounts, and the header's extremes and totals. Returns whether the targets differ."""
+    low, high, heaviest = np.inf, -np.inf, 0.0
+    for row in range(len(slots)):
+        target, weight = outcomes[slots[row], 0], outcomes[slots[row], 1]
+        amounts[row, 0], amounts[row, 1] = target, weight
+        low, high, heaviest = min(low, target), max(high, target), max(heaviest, weight)
+    summary[EXTREMES], summary[EXTREMES + 1], summary[EXTREMES + 2] = -low, high, heaviest
+    if low == high:
+        return False
+    clear(summary, TOTALS, rules.channels)
+    unit = weight_unit(heaviest)
+    for row in range(len(slots)):
+        target, weight = amounts[row, 0], whole_weight(amounts[row, 1], unit)
+        amount = np.rint(weighted_target(target, weight, low, high)) if rules.regression else weight
+        amounts[row, 1], amounts[row, 2] = weight, amount
+        add_amounts(summary, TOTALS, 1, rules, target, weight, amount, 1.0)
+    return True
+
+
+@inline
+def count_holders(outcomes: np.ndarray, slots: np.ndarray, summary: np.ndarray) -> None:
+    lowest = highest = heaviest = 0
+    for slot in slots:
+        lowest += -outcomes[slot, 0] == summary[EXTREMES]
+        highest += outcomes[slot, 0] == summary[EXTREMES + 1]
+        heaviest += outcomes[slot, 1] == summary[EXTREMES + 2]
+    summary[HOLDERS], summary[HOLDERS + 1], summary[HOLDERS + 2] = lowest, highest, heaviest
+
+
+@inline
+def values_of(table: Table, slot: int, features: Any) -> Any:
+    at = slot * table.wide.shape[1]
+    return gather(table.narrow, at, features) if len(table.narrow) else gather(table.wide, at, features)
+
+
+@inline
+def _read(table: Table, slots: np.ndarray, features: Any, values: np.ndarray) -> tuple[Any, Any, Any]:
+    """Copy eight features of the rows. Returns their least and greatest values, and sums that are NaN given a blank."""
+    lows, highs, sums = splat(np.inf), splat(-np.inf), splat(0.0)
+    for row in range(len(slots)):
+        lanes = values_of(table, slots[row], features)
+        store(values, row * LANES, LANES, lanes)
+        lows, highs, sums = if_less(lanes, lows, lanes, lows), if_less(highs, lanes, lanes, highs), sums + lanes
+    return lows, highs, sums
+
+
+@inline
+def _open_group(summary: np.ndarray, at: int, rules: Rules) -> None:
+    """Most nodes hold few of the classes, and the others' histograms are never read."""
+    clear(summary, at, HISTOGRAMS)
+    for channel in range(rules.channels):
+        if summary[TOTALS + channel]:
+            clear(summary, at + HISTOGRAMS + channel * CHANNEL, CHANNEL)
+
+
+@helper
+def scan(
+    table: Table, slots: np.ndarray, key: np.uint64, known: int, rules: Rules, draws: Draws, scratch: Scratch
+) -> int:
+    """Add the candidates and their histograms to a tallied summary.
+
+    The first `known` of `draws.constants` are skipped unread. Others that prove constant join them, for the node's
+    children, and their new number is returned.
+    """
+    summary, amounts, width = scratch.summary, scratch.amounts, len(draws.features)
+    features, live, cells = stack(8, np.int64), stack(8, np.int64), stack(8, np.int32)
+    grids, places, ends = stack(40, np.float64), stack(8, np.float64), stack(24, np.float64)
+    wanted = 1 if len(slots) == 2 else rules.candidates  # two rows part alike by any feature, and the first wins
+    found = turn = 0
+    while found < wanted and turn < width:
+        store(features, 0, LANES, splat(0))
+        drawn = 0
+        while drawn < LANES and turn < width:
+            features[drawn], word = draw(draws, key, turn)
+            grids[RANKED + drawn], grids[FACTOR + drawn] = is_ranked(word), stretch_of(word)
+            drawn, turn = drawn + (not draws.is_constant[np.uint64(features[drawn])]), turn + 1
+        for lane in range(drawn, LANES):
+            grids[RANKED + lane], grids[FACTOR + lane] = 0, 1
+
+        lows, highs, sums = _read(table, slots, load(features, 0, LANES), scratch.values)
+        ranked = load(grids, RANKED, LANES)
+        factors, firsts, spans = grids_for(lows, highs, ranked, load(grids, FACTOR, LANES))
+        store(grids, FACTOR, LANES, factors)
+        store(grids, FIRST, LANES, firsts)
+        store(grids, SPAN, LANES, spans)
+        store(ends, 0, LANES, lows)
+        store(ends, LANES, LANES, highs)
+        store(ends, 2 * LANES, LANES, sums)
+
+        store(places, 0, LANES, splat(0.0))
+        taken = 0
+        for lane in range(drawn):
+            low, high, has_blank = ends[lane], ends[LANES + lane], np.isnan(ends[2 * LANES + lane])
+            if low > high or (low == high and not has_blank):
+                draws.is_constant[features[lane]], draws.constants[known] = True, features[lane]
+                known += 1
+            elif found < wanted and (has_blank or grids[SPAN + lane] > 0):
+                at = rules.header + (found >> 3) * rules.group + (found & 7)
+                if found & 7 == 0:
+                    _open_group(summary, at, rules)
+                grids[FEATURE + lane] = features[lane]
+                for field in range(0, HISTOGRAMS, LANES):
+                    summary[np.uint64(at + field)] = grids[field + lane]
+                places[lane], live[taken] = at + HISTOGRAMS, lane
+                found, taken = found + 1, taken + 1
+
+        for row in range(len(slots) if taken else 0):
+            lanes = cells_of(load(scratch.values, row * LANES, LANES), ranked, factors, firsts)
+            store_indices(cells, lanes * splat(float(LANES)) + load(places, 0, LANES))
+            target, weight, amount = amounts[row, 0], amounts[row, 1], amounts[row, 2]
+            for lane in range(taken):
+                add_amounts(summary, cells[live[lane]], CHANNEL, rules, target, weight, amount, 1.0)
+    undo_draws(draws, turn)
+    summary[FOUND] = found
+    return known
