@@ -12,6 +12,11 @@ def build():
     return nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
 
 
+def backbone():
+    """Random filters, in place of a pretrained network."""
+    return nn.Sequential(nn.Linear(64, 64), nn.ReLU())
+
+
 recipe = Recipe(build, epochs=50)
 
 _digits = load_digits()

@@ -1,5 +1,6 @@
 """After any changes, an ensemble is bit for bit a fresh one."""
 
+import copy
 import json
 import random
 from dataclasses import replace
@@ -127,7 +128,7 @@ def test_loading_checks_the_recipe_the_records_and_the_files(ensemble, tmp_path)
     min(path.glob("*.safetensors")).unlink()
     with pytest.raises(InputError, match="damaged"):
         SISA.load(path, SMALL)
-    (path / "sisa.json").write_text(json.dumps({"delible": "ensemble", "format": 2}))
+    (path / "sisa.json").write_text(json.dumps({"delible": "ensemble", "format": 3}))
     with pytest.raises(InputError, match="newer"):
         SISA.load(path, SMALL)
     with pytest.raises(InputError, match="not a saved ensemble"):
@@ -137,3 +138,23 @@ def test_loading_checks_the_recipe_the_records_and_the_files(ensemble, tmp_path)
 def test_a_recipe_with_its_own_loop_is_refused():
     with pytest.raises(InputError, match="without train="):
         SISA(Recipe(small, train=print))
+
+
+def test_frozen_weights_are_saved_once_and_the_files_are_those_of_a_fresh_fit(tmp_path):
+    backbone = torch.nn.Linear(6, 4000).requires_grad_(False)
+
+    def build():
+        per_shard = torch.nn.Linear(100, 100).requires_grad_(False)
+        pool = torch.nn.AvgPool1d(40)
+        return torch.nn.Sequential(copy.deepcopy(backbone), pool, per_shard, torch.nn.Linear(100, 3))
+
+    recipe = Recipe(build, 2)
+    fresh(range(90), recipe).save(tmp_path / "saved")
+    once = 4 * (7 * 4000 + 3 * 101 * 100)
+    assert once < sum(path.stat().st_size for path in (tmp_path / "saved").iterdir()) < 1.3 * once
+    ensemble = SISA.load(tmp_path / "saved", recipe, DATA, ids=IDS)
+    ensemble.forget(gone := in_shard(ensemble, 1)[-1])
+    assert len({id(state["model.0.weight"]) for shard in ensemble._states for state in shard}) == 1
+    ensemble.save(tmp_path / "saved")
+    fresh(without(gone), recipe).save(tmp_path / "twin")
+    assert files(tmp_path / "saved") == files(tmp_path / "twin")

@@ -1,7 +1,8 @@
-"""`delible neural train`, `unlearn`, `obfuscate` and `logits`."""
+"""`delible neural train`, `unlearn`, `obfuscate`, `logits` and `features`."""
 
 import json
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,10 +16,23 @@ from delible.messages import counted
 RecipeName = Annotated[
     str, Argument(metavar="RECIPE", help="file.py:name of a delible.neural.Recipe. The file is run.")
 ]
-Data = Annotated[str, Option("--data", metavar="DATA", help="file.py:name of a Dataset, an image folder, or Parquet.")]
+Data = Annotated[
+    str,
+    Option(
+        "--data", metavar="DATA", help="file.py:name of a Dataset, an image folder, Parquet, or a save_to_disk folder."
+    ),
+]
+IdKey = Annotated[str | None, Option("--id", metavar="KEY", help="The key or column that says whose each record is.")]
+Request = Annotated[str | None, Option(metavar="REF", help="Your reference for the request.")]
 Holdout = Annotated[str | None, Option(metavar="DATA", help="Records that took no part in training.")]
-Weights = Annotated[Path, Option(metavar="FILE", help="The trained weights: safetensors, or a PyTorch state dict.")]
-Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The new .safetensors file.")]
+Weights = Annotated[
+    Path,
+    Option(metavar="FILE", help="The trained weights: safetensors, a PyTorch state dict, or a save_pretrained folder."),
+]
+Output = Annotated[
+    Path,
+    Option("--output", "-o", metavar="FILE", help="The new .safetensors file, or for a Hugging Face model a folder."),
+]
 ImageSize = Annotated[int | None, Option(metavar="N", min=1, help="Scale and crop images to N pixels a side.")]
 Seed = Annotated[int, Option(metavar="N")]
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Whom to forget.")]
@@ -28,21 +42,25 @@ Settings = Annotated[
 ]
 
 
-def workbench(recipe: str, data: str, image_size: int | None, audits: bool = False) -> Any:
+def work_of(name: str) -> Any:
+    """A module of `delible.neural.commands`. Those need torch, which is optional."""
     try:
-        from delible.neural.commands.auditing import AuditWorkbench
-        from delible.neural.commands.workbench import Workbench
+        return import_module(f"delible.neural.commands.{name}")
     except ImportError as error:
         if error.name != "torch":
             raise
         raise InputError(str(error)) from None
-    return (AuditWorkbench if audits else Workbench)(recipe, data, image_size)
 
 
-def listed_ids(ids: list[str] | None, file: Path | None) -> list[str]:
+def workbench(recipe: str, data: str, image_size: int | None, audits: bool = False, id: str | None = None) -> Any:
+    bench = work_of("auditing").AuditWorkbench if audits else work_of("workbench").Workbench
+    return bench(recipe, data, image_size, id)
+
+
+def listed_ids(ids: list[str] | None, file: Path | None, column: str | None = None) -> list[str]:
     from delible.readers.id_lists import read_id_list
 
-    return (ids or []) + (read_id_list(file, "id") if file else [])
+    return (ids or []) + (read_id_list(file, column or "id") if file else [])
 
 
 def method_options(pairs: list[str] | None) -> dict[str, Any]:
@@ -57,14 +75,20 @@ def method_options(pairs: list[str] | None) -> dict[str, Any]:
     return options
 
 
+def _figure(value: float | None, metric: str) -> str:
+    return "" if value is None else f"{value:.1%}" if metric == "accuracy" else f"{value:.4g}"
+
+
 def _lines(made: dict[str, Any]) -> Iterator[str]:
-    sides = [side for side in ("before", "after") if side in made]
-    rows = [[name, *(f"{made[side][name]:.1%}" for side in sides)] for name in made["after"]]
-    yield from table([["Accuracy", *sides], *rows], right=(1, 2))
+    sides, metric = [side for side in ("before", "after") if side in made], made["metric"]
+    rows = [[name, *(_figure(made[side][name], metric) for side in sides)] for name in made["after"]]
+    yield from table([[metric.capitalize(), *sides], *rows], right=(1, 2))
     if "guarantee" in made:
         caution = " It promises nothing by itself: audit the result." if made["guarantee"] == "approximate" else ""
         yield f"{made['method']} ({made['guarantee']}) took {made['seconds']:.1f} s.{caution}"
-    yield f"Wrote {made['output']} and {made['output']}.json."
+    yield f"Wrote {made['output']}" + (
+        f" and {made['output']}.json." if made["output"].endswith(".safetensors") else "."
+    )
 
 
 def train(
@@ -95,9 +119,19 @@ def unlearn(
     output: Output,
     ids: Ids = None,
     ids_file: IdsFile = None,
+    id: IdKey = None,
+    request: Request = None,
     method: Annotated[
-        str, Option(metavar="NAME", help="retrain (exact), finetune, neggrad, scrub, salun, ssd, shrink or obfuscate.")
-    ] = "shrink",
+        str | None,
+        Option(
+            metavar="NAME",
+            help="retrain (exact), rewind, shrink, finetune, neggrad, scrub, salun, ssd or obfuscate. "
+            "Default: rewind for a pretrained start, or else shrink.",
+        ),
+    ] = None,
+    plan: Annotated[
+        Path | None, Option(metavar="FILE", help="What `delible neural tune` wrote, in place of --method and --option.")
+    ] = None,
     option: Settings = None,
     holdout: Holdout = None,
     max_accuracy_drop: Annotated[float | None, Option(metavar="X", help="On the holdout; 0.02 is 2 points.")] = None,
@@ -114,9 +148,9 @@ def unlearn(
       delible neural unlearn examples/digits.py:recipe 17 42 --data examples/digits.py:train \\
         --weights model.safetensors -o forgot.safetensors
     """
-    bench, budget = workbench(recipe, data, image_size), {"max_accuracy_drop": max_accuracy_drop}
-    made = bench.unlearn(
-        weights, output, listed_ids(ids, ids_file), holdout, method, method_options(option), seed=seed, **budget
+    common = {"method": method, "plan": plan, "max_accuracy_drop": max_accuracy_drop, "seed": seed}
+    made = workbench(recipe, data, image_size, id=id).unlearn(
+        weights, output, listed_ids(ids, ids_file, id), holdout, request, method_options(option), **common
     )
     emit(made, as_json, _lines(made))
 
@@ -126,6 +160,7 @@ def obfuscate(
     data: Data,
     weights: Weights,
     output: Output,
+    id: IdKey = None,
     option: Settings = None,
     image_size: ImageSize = None,
     seed: Seed = 0,
@@ -140,7 +175,7 @@ def obfuscate(
       delible neural obfuscate examples/digits.py:recipe --data examples/digits.py:train \\
         --weights model.safetensors -o flat.safetensors --option epsilon=0.01
     """
-    made = workbench(recipe, data, image_size).obfuscate(weights, output, method_options(option), seed)
+    made = workbench(recipe, data, image_size, id=id).obfuscate(weights, output, method_options(option), seed)
     emit(made, as_json, _lines(made))
 
 
@@ -149,6 +184,7 @@ def logits(
     data: Data,
     weights: Weights,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="An .npz with logits, labels and ids.")],
+    id: IdKey = None,
     image_size: ImageSize = None,
     as_json: Json = False,
 ) -> None:
@@ -159,5 +195,34 @@ def logits(
       delible neural logits examples/digits.py:recipe --data examples/digits.py:holdout \\
         --weights model.safetensors -o logits.npz
     """
-    made = workbench(recipe, data, image_size).logits(weights, output)
-    emit(made, as_json, [f"Wrote {counted(made['rows'], 'record')} to {output}. Accuracy: {made['accuracy']:.1%}."])
+    made = workbench(recipe, data, image_size, id=id).logits(weights, output)
+    figure = f"{made['metric'].capitalize()}: {_figure(made['accuracy'], made['metric'])}."
+    emit(made, as_json, [f"Wrote {counted(made['rows'], 'record')} to {output}. {figure}"])
+
+
+def features(
+    backbone: Annotated[
+        str, Argument(metavar="BACKBONE", help="file.py:name of a model, or of a Recipe. The file is run.")
+    ],
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet with id, label, f0, f1, ...")],
+    id: IdKey = None,
+    image_size: ImageSize = None,
+    as_json: Json = False,
+) -> None:
+    """Write a frozen backbone's features as a table.
+
+    A store that is fitted on the table forgets exactly. The backbone must not have been trained on the records.
+
+    \b
+    Example:
+      delible neural features examples/digits.py:backbone --data examples/digits.py:train -o features.parquet
+    """
+    made = work_of("feature_tables").write_features(backbone, data, output, id, image_size)
+    shape = f"{counted(made['features'], 'feature')} of {counted(made['rows'], 'record')}"
+    emit(
+        made, as_json, [f"Wrote {shape} to {output}. They are personal data: delete the file once a store holds them."]
+    )
+
+
+COMMANDS = [train, unlearn, obfuscate, logits, features]

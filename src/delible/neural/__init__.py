@@ -1,4 +1,4 @@
-"""Unlearning for PyTorch classifiers: `SISA` and a retrain are exact, and the other methods are approximate."""
+"""Unlearning for PyTorch models: `SISA` and a retrain are exact, and the other methods are approximate."""
 
 try:
     import torch  # noqa: F401
@@ -9,8 +9,10 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(_ADVICE, name="torch") from None
 
 from delible.errors import HardlyMovedWarning, TrainingError
+from delible.neural.backbones import features
 from delible.neural.data.images import ImageFolder, ParquetImages
 from delible.neural.obfuscation import obfuscate
+from delible.neural.plans import UnlearningPlan
 from delible.neural.references import train_references
 from delible.neural.resnet import ResNet18
 from delible.neural.result import Result
@@ -32,6 +34,8 @@ __all__ = [
     "Result",
     "Retraining",
     "TrainingError",
+    "UnlearningPlan",
+    "features",
     "load_weights",
     "logits",
     "obfuscate",

@@ -6,6 +6,7 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 import torch
@@ -52,12 +53,35 @@ def seeded(seed: int) -> Iterator[None]:
             random.setstate(states[1])
 
 
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The model within DataParallel or torch.compile."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped(model.module)
+    return unwrapped(inner) if (inner := dict(model.named_children()).get("_orig_mod")) is not None else model
+
+
+def _frozen_norms(module: nn.Module, within_training: bool = False, frozen: bool = False) -> Iterator[nn.Module]:
+    """Layers with running statistics that are frozen, or held in evaluation by a module that is in training.
+
+    A layer with no weights is as frozen as the module around it.
+    """
+    if weights := list(module.parameters()):
+        frozen = not any(weight.requires_grad for weight in weights)
+    if getattr(module, "track_running_stats", False) and (frozen or (within_training and not module.training)):
+        yield module
+    for child in module.children():
+        yield from _frozen_norms(child, module.training, frozen)
+
+
 @contextmanager
 def in_mode(model: nn.Module, training: bool) -> Iterator[None]:
     """Each module gets its own mode back, since a caller may keep some of them in evaluation."""
     modes = [(module, module.training) for module in model.modules()]
+    still = list(_frozen_norms(model)) if training else []
     try:
         model.train(training)
+        for module in still:
+            module.training = False
         yield
     finally:
         for module, mode in modes:
@@ -71,6 +95,19 @@ def evaluating_with_gradients(model: nn.Module) -> Iterator[None]:
         for module in model.modules():
             module.training |= isinstance(module, nn.RNNBase)
         yield
+
+
+@contextmanager
+def widened(model: nn.Module) -> Iterator[None]:
+    """With float16 weights as float32 meanwhile. In float16 Adam's squared gradients are zero, and its steps NaN."""
+    halves = [one for one in chain(model.parameters(), model.buffers()) if one.dtype is torch.float16]
+    try:
+        for tensor in halves:
+            tensor.data = tensor.data.float()
+        yield
+    finally:
+        for tensor in halves:
+            tensor.grad, tensor.data = None, tensor.data.half()
 
 
 @contextmanager

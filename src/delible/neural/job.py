@@ -1,6 +1,5 @@
 """What an unlearning method is given, and the few moves that methods share."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,26 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from delible.errors import InputError, TrainingError
+from delible.errors import TrainingError
+from delible.neural.copying import copy_of
 from delible.neural.data.examples import Batch, Examples
-from delible.neural.isolation import evaluating_with_gradients
-from delible.neural.training.evaluation import anchor_of, check_inputs, check_labels, check_model, forward
-from delible.neural.training.loop import Objective, Plan, cross_entropy, on_device, steps_within, trainable
+from delible.neural.isolation import evaluating_with_gradients, widened
+from delible.neural.training.calling import anchor_of, check_inputs, run_batch
+from delible.neural.training.loop import Objective, Plan, steps_within, trainable
 from delible.neural.training.recipe import Recipe
 from delible.neural.training.resumable import ResumableRun
-
-
-def copy_of(model: nn.Module) -> nn.Module:
-    check_model(model)
-    try:
-        twin = copy.deepcopy(model)
-    except (RuntimeError, TypeError) as error:
-        raise InputError(f"The model cannot be copied, and delible works on a copy: {error}") from None
-    twin.zero_grad()
-    for module in twin.modules():
-        if isinstance(module, nn.RNNBase):  # cuDNN wants its weights in one block, which copying undoes
-            module.flatten_parameters()
-    return twin
+from delible.neural.training.task import Task
 
 
 @dataclass
@@ -41,6 +29,7 @@ class Job:
     forgotten: Examples
     batch_size: int
     recipe: Recipe | None
+    task: Task
 
     @property
     def model(self) -> nn.Module:
@@ -55,23 +44,25 @@ class Job:
         epochs: float,
         lr: float,
         *,
-        keep: Objective = cross_entropy,
+        keep: Objective | None = None,
         push: Objective | None = None,
         push_epochs: float = 0,
         **plan: Any,
     ) -> None:
-        """Lower `keep` on the retained records and, for the first `push_epochs`, also `push` on the forgotten ones."""
+        """Lower `keep` on the retained records and, for the first `push_epochs`, also `push` on the forgotten ones.
+
+        `keep` is by default the user's loss, or else cross-entropy.
+        """
         pushing: Iterator[Batch] = iter(())
-        anchor = anchor_of(self.model)
+        kept, raw = keep or self.task.objective, self.task.raw
 
-        def objective(logits: Tensor, batch: Batch) -> Tensor:
+        def objective(output: Tensor, batch: Batch) -> Tensor:
             if push is None or (other := next(pushing, None)) is None:
-                return keep(logits, batch)
-            other = on_device(other, anchor)
+                return kept(output, batch)
             with evaluating_with_gradients(self.model):  # BatchNorm must not take these records' statistics
-                return keep(logits, batch) + push(forward(self.model, other.inputs), other)
+                return kept(output, batch) + push(*run_batch(self.model, other, anchor_of(self.model), raw))
 
-        whole = Plan(epochs=epochs, lr=lr, objective=objective, augment=self.augment, clip=1.0, **plan)
+        whole = Plan(epochs=epochs, lr=lr, objective=objective, raw=raw, augment=self.augment, clip=1.0, **plan)
         for epoch in self.course.epochs(whole, self.retained, self.batch_size):
             pushing = self._forgotten_batches(steps_within(push_epochs, epoch, self.retained.steps(self.batch_size)))
 
@@ -88,13 +79,13 @@ class Job:
     def gradients(self, records: Examples, size: int) -> Iterator[list[Tensor]]:
         """For each batch, the gradient of the original's loss, in the order of `trainable(model)`."""
         twin = copy_of(self.original)
-        weights, anchor = trainable(twin), anchor_of(twin)
-        for batch in records.in_order(size):
-            with torch.enable_grad(), evaluating_with_gradients(twin):
-                logits = forward(twin, (placed := on_device(batch, anchor)).inputs)
-                check_labels(batch, logits.shape[1])
-                gradients = torch.autograd.grad(cross_entropy(logits, placed), weights, materialize_grads=True)
-            if not all(bool(one.isfinite().all()) for one in gradients):
-                check_inputs(batch)
-                raise TrainingError("The model's gradient is NaN or infinite.")
-            yield list(gradients)
+        with widened(twin):
+            weights, anchor = trainable(twin), anchor_of(twin)
+            for batch in records.in_order(size):
+                with torch.enable_grad(), evaluating_with_gradients(twin):
+                    loss = self.task.objective(*run_batch(twin, batch, anchor, self.task.raw))
+                    gradients = [one.to_dense() for one in torch.autograd.grad(loss, weights, materialize_grads=True)]
+                if not all(bool(one.isfinite().all()) for one in gradients):
+                    check_inputs(batch)
+                    raise TrainingError("The model's gradient is NaN or infinite.")
+                yield gradients

@@ -16,15 +16,20 @@ from torch import Tensor, nn
 
 from delible.checks import check_amount, check_count
 from delible.errors import InputError, TrainingError
+from delible.neural.copying import check_apart, copy_of
 from delible.neural.data.examples import Batch, Examples
+from delible.neural.data.ids import owners_of
+from delible.neural.data.samples import Collate
+from delible.neural.erased import Erased
 from delible.neural.isolation import seeded
-from delible.neural.job import copy_of
 from delible.neural.result import Result
-from delible.neural.training.evaluation import score
+from delible.neural.training.evaluation import outputs
 from delible.neural.training.loop import Plan, run_epoch, trainable
-from delible.neural.training.losses import EntropyRegularizedLoss, unevenness
+from delible.neural.training.losses import EntropyRegularizedLoss, Loss, Metric, entropy, unevenness
+from delible.neural.training.recipe import check_functions, code_digest
 from delible.neural.training.resumable import PathLike, ResumableRun, Row
 from delible.neural.training.states import digest_of
+from delible.neural.training.task import Task
 
 _SCALE_STEPS = 100  # in one epoch of phase (a) on the output layer's scale
 _RATES = {"output": (0.05, 1e-4), "all": (0.1, 1e-3)}
@@ -63,11 +68,15 @@ def obfuscate(
     workers: int = 0,
     seed: int = 0,
     checkpoint: PathLike | None = None,
+    ids: Any = None,
+    loss: Loss | None = None,
+    metric: Metric | None = None,
+    collate: Collate | None = None,
     **options: Any,
 ) -> Result:
     """**Approximate.** A copy of the model with nearly uniform outputs and the same accuracy.
 
-    All of `dataset` takes part, so leave out the records that should not.
+    All of `dataset` takes part, but for the records that the model has forgotten.
 
     Parameters
     ----------
@@ -86,25 +95,53 @@ def obfuscate(
         At a cap, `TrainingError` is raised with the history.
     checkpoint : path, default=None
         As for `Recipe.fit`.
+    ids, loss, metric, collate
+        As for `unlearn`.
     """
     if unknown := options.keys() - asdict(Options()).keys():
         raise InputError(f"obfuscate has no option {min(unknown)!r}. Its options are {', '.join(asdict(Options()))}.")
     check_count("batch_size", batch_size)
-    chosen, records, twin = Options(**options), Examples.of(dataset, workers), copy_of(model)
+    check_functions(loss=loss, metric=metric, collate=collate)
+    chosen, twin, erased = Options(**options), copy_of(model), Erased.of(model)
+    records = Examples.of(dataset, workers, collate).fed_to(twin)
+    if erased.by:
+        records = records.take(~erased.records(dataset, owners_of(dataset, ids)))
+    if not len(records):
+        raise InputError("The dataset is empty.")
+    check_apart(twin, model, records)
+    task = Task.of(twin, records, loss, metric)
+
+    def identify() -> Any:
+        functions = [one and code_digest(one) for one in (loss, metric)]
+        return [asdict(chosen), batch_size, digest_of(twin.state_dict()), records.digest(), functions]
+
     with seeded(0):
-        identify = lambda: [asdict(chosen), batch_size, digest_of(twin.state_dict()), records.digest()]  # noqa: E731
         course = ResumableRun(twin, seed, checkpoint, identify)
-        run(course, records, batch_size, chosen)
+        run(course, records, task, batch_size, chosen)
     course.finish()
     before, after = ({"dataset": course.history[at]["accuracy"]} for at in (0, -1))
-    return Result(twin, "obfuscate", "approximate", asdict(chosen), course.seconds, before, after, course.history)
+    return Result(
+        twin,
+        "obfuscate",
+        "approximate",
+        asdict(chosen),
+        course.seconds,
+        before,
+        after,
+        course.history,
+        task.metric_name,
+    )
 
 
-def run(course: ResumableRun, records: Examples, batch_size: int, options: Options, augment: Any = None) -> None:
-    phases = _Phases(course, records, batch_size, options)
+def run(
+    course: ResumableRun, records: Examples, task: Task, batch_size: int, options: Options, augment: Any = None
+) -> None:
+    if task.kind == "regression":
+        raise InputError("Obfuscate flattens class probabilities, and a regression has none. Choose another method.")
+    phases = _Phases(course, records, task, batch_size, options)
     start = course.step(partial(phases.measure, "start"), changes=False)
     if options.flatten == "output":
-        layer = _output_layer(course.model, records)
+        layer = _output_layer(course.model, records, task)
         scale = course.step(partial(phases.flatten_output, layer))["scale"]
         # Adam's steps do not shrink with the weights, so the scaled layer's rate must.
         own = [weight for weight in trainable(course.model) if any(weight is one for one in layer.parameters())]
@@ -113,25 +150,27 @@ def run(course: ResumableRun, records: Examples, batch_size: int, options: Optio
     else:
         phases.flatten_all(start)
         groups = [{"params": trainable(course.model)}]
-    phases.repair(groups, start["accuracy"] * (1 - options.delta), augment)
+    phases.repair(groups, start["accuracy"] * (1 - math.copysign(options.delta, start["accuracy"])), augment)
 
 
 @dataclass
 class _Phases:
     course: ResumableRun
     records: Examples
+    task: Task
     batch_size: int
     options: Options
 
     def measure(self, phase: str) -> Row:
-        scores = score(self.course.model, self.records.sample())
-        uneven = math.log(scores.logits.shape[1]) - scores.entropy
-        return {"phase": phase, "accuracy": scores.accuracy, "entropy": scores.entropy, "unevenness": uneven}
+        found = self.task.run(self.course.model, self.records.sample())
+        logits = self.task.logits(found.values).double()
+        flatness = {"entropy": (mean := entropy(logits).mean().item()), "unevenness": math.log(logits.shape[1]) - mean}
+        return {"phase": phase, "accuracy": self.task.measure(found)} | flatness
 
     def flatten_output(self, layer: nn.Module) -> Row:
         """With one parameter, and an objective that falls with it, descent is a run of equal steps down."""
         sample, options = self.records.sample(), self.options
-        logits, scale = score(self.course.model, sample).logits.double(), 1.0
+        logits, scale = self.task.logits(outputs(self.course.model, sample).values).double(), 1.0
         for _ in range(options.max_flatten_epochs * _SCALE_STEPS):
             if unevenness(logits * scale).mean() <= options.epsilon:
                 break
@@ -145,8 +184,8 @@ class _Phases:
     def flatten_all(self, row: Row) -> None:
         recent: list[float] = []
 
-        def objective(logits: Tensor, batch: Batch) -> Tensor:
-            recent.append((loss := unevenness(logits).mean()).item())
+        def objective(output: Tensor, batch: Batch) -> Tensor:
+            recent.append((loss := unevenness(self.task.logits(output)).mean()).item())
             return loss
 
         def epoch(number: int) -> Row:
@@ -162,6 +201,7 @@ class _Phases:
             epochs=self.options.max_flatten_epochs,
             lr=self.options.flatten_lr or 0,
             objective=objective,
+            raw=True,
             optimizer=torch.optim.SGD,
             schedule="constant",
         )
@@ -175,11 +215,18 @@ class _Phases:
 
     def repair(self, groups: list[Any], target: float, augment: Any) -> None:
         """The rate falls to zero in each epoch, since the noise of a step is large beside such small logits."""
-        loss = EntropyRegularizedLoss(self.options.weight)
+        task, weight = self.task, self.options.weight
+
+        def objective(output: Tensor, batch: Batch) -> Tensor:
+            if task.raw:
+                return task.objective(output, batch) - weight * entropy(task.logits(output)).mean()
+            return EntropyRegularizedLoss(weight).forward(output, batch.labels)
+
         plan = Plan(
             epochs=self.options.max_repair_epochs,
             lr=self.options.repair_lr or 0,
-            objective=lambda logits, batch: loss(logits, batch.labels),
+            objective=objective,
+            raw=task.raw,
             schedule="each epoch",
             augment=augment,
         )
@@ -193,7 +240,7 @@ class _Phases:
         for number in range(self.options.max_repair_epochs):
             if (row := self.course.step(partial(epoch, number), optimizer))["accuracy"] >= target:
                 return
-        raise self._capped("b", row, f"accuracy is {row['accuracy']:.1%}, and the target is {target:.1%}")
+        raise self._capped("b", row, f"the {task.metric_name} is {row['accuracy']:.3g}, and the target is {target:.3g}")
 
     def _capped(self, phase: str, row: Row, gap: str = "") -> TrainingError:
         gap = gap or f"ln K − H is {row['unevenness']:.3g}, and epsilon is {self.options.epsilon:g}"
@@ -206,16 +253,16 @@ def _rescale(layer: nn.Module, scale: float) -> None:
         weight.data.mul_(scale)
 
 
-def _output_layer(model: nn.Module, records: Examples) -> nn.Module:
+def _output_layer(model: nn.Module, records: Examples, task: Task) -> nn.Module:
     """The last layer whose weights scale the logits. It is found by trying, as layers can be declared in any order."""
     few = records.sample(8)
-    before = score(model, few).logits
+    before = task.logits(outputs(model, few).values)
     for layer in reversed([one for one in model.modules() if any(True for _ in one.parameters(recurse=False))]):
         if not all(weight.requires_grad for weight in layer.parameters()):
             continue
         saved = [weight.detach().clone() for weight in layer.parameters()]
         _rescale(layer, 0.5)
-        after = score(model, few).logits
+        after = task.logits(outputs(model, few).values)
         for weight, value in zip(layer.parameters(), saved, strict=True):
             weight.data.copy_(value)
         if torch.allclose(after.log_softmax(1), (before / 2).log_softmax(1), rtol=1e-3, atol=1e-3):

@@ -22,10 +22,12 @@ class Result:
     seconds : float
         The method's time, with its checks on the holdout.
     before, after : dict
-        Accuracy, from 0 to 1, on each set that there is: "retained" (a sample of at most 5,000), "forgotten"
-        and "holdout"; for `obfuscate`, on "dataset".
+        The metric on each set that there is: "retained" (a sample of at most 5,000), "forgotten" and "holdout"; for
+        `obfuscate`, on "dataset". "forgotten" is None if your own metric has no value on those few records.
     history : list of dict
         The figures of each epoch or other step.
+    metric : str
+        "accuracy", from 0 to 1; "F1" for several labels; "R²" for a regression; or the name of your own.
     """
 
     model: nn.Module = field(repr=False)
@@ -33,9 +35,10 @@ class Result:
     guarantee: Literal["exact", "approximate"]
     options: dict[str, Any]
     seconds: float
-    before: dict[str, float]
-    after: dict[str, float]
+    before: dict[str, Any]
+    after: dict[str, Any]
     history: list[dict[str, Any]] = field(repr=False)
+    metric: str = "accuracy"
 
     def to_dict(self) -> dict[str, Any]:
         """All but the model, as JSON values."""

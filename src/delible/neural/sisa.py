@@ -8,36 +8,34 @@ in that slice and the earlier ones, and training on from the state before a chan
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import nn
-from torch.utils.data import TensorDataset
+from torch import Tensor, nn
 
 from delible.checks import check_count
 from delible.compute.executors import Threads, executor_for
 from delible.errors import InputError, UnknownIdError
+from delible.evidence.outputs import has_log
 from delible.exact.fingerprint import canonical_json
 from delible.messages import counted, listed, log
 from delible.neural import sisa_folder
-from delible.neural.data.examples import Examples, as_ids, ids_of
-from delible.neural.isolation import derive_seed, deterministic, reseed, seeded
-from delible.neural.training.evaluation import BATCH, anchor_of, forward, placed, score
-from delible.neural.training.loop import run_epoch, trainable
-from delible.neural.training.recipe import Recipe, describe, new_model, plan_of
+from delible.neural.data.ids import as_ids, ids_of
+from delible.neural.data.samples import are_indices
+from delible.neural.isolation import derive_seed, deterministic
+from delible.neural.sisa_shards import Key, ShardTask, frozen_names, gathered, sharing, train_shard
+from delible.neural.training.calling import anchor_of, class_logits, gives_probabilities, output_of, placed
+from delible.neural.training.evaluation import BATCH, outputs
+from delible.neural.training.recipe import Recipe, describe, examples_of, new_model
 from delible.neural.training.resumable import PathLike
-from delible.neural.training.states import State, digest_of, restore, training_state
+from delible.neural.training.states import State, digest_of, restore
 
-
-class Key(NamedTuple):
-    """A record, whatever its place."""
-
-    id: str
-    digest: str
-    occurrence: int
+_SCHEME = 1  # of the fingerprint
+Places = dict[Key, Any]  # each record's dataset and position, or None after a load without the record
 
 
 class Retraining(NamedTuple):
@@ -46,61 +44,6 @@ class Retraining(NamedTuple):
     erased: int
     rows_removed: int
     slices_retrained: int
-
-
-class _Task(NamedTuple):
-    recipe: Recipe
-    seed: int  # the shard's own
-    threads: int
-    dataset: Any  # the shard's records
-    keys: list[Key]
-    slices: list[int]  # of each record
-    stages: range  # the slices to train
-    start: State | None  # the state before those
-
-
-def _train(task: _Task) -> list[State]:
-    """The state after each stage. A stage trains on its slice and all earlier ones."""
-    recipe, records, states = task.recipe, Examples.of(task.dataset, task.recipe.workers), []
-    # As in the paper, so that all stages together cost what the recipe's epochs would.
-    plan = plan_of(recipe, epochs := max(1, round(2 * recipe.epochs / (task.stages.stop + 1))))
-    with deterministic(task.threads), seeded(0):
-        model = new_model(recipe, task.seed)
-        optimizer = plan.new_optimizer(trainable(model))
-        if task.start:
-            restore(model, optimizer, task.start)
-        for stage in task.stages:
-            members = [at for at, own in enumerate(task.slices) if own <= stage]
-            for epoch in range(epochs if members else 0):
-                reseed(seed := derive_seed(task.seed, stage, epoch))
-                order = records.take(sorted(members, key=lambda at: derive_seed(seed, *task.keys[at])))
-                batches = order.for_training(recipe.batch_size)
-                run_epoch(model, optimizer, plan, batches, epoch, order.steps(recipe.batch_size))
-            states.append(training_state(model, optimizer if stage < task.stages[-1] else None))
-    return states
-
-
-class _Picked:
-    """A dataset of records from several others."""
-
-    def __init__(self, places: Sequence[tuple[Any, int]]) -> None:
-        self._places = places
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, index: int) -> Any:
-        dataset, position = self._places[index]
-        return dataset[position]
-
-
-def _gathered(places: Sequence[tuple[Any, int]]) -> Any:
-    """Tensors are copied out, which is faster to train on and sends a worker only its own shard."""
-    if places and all(type(dataset) is TensorDataset for dataset, _ in places):
-        return TensorDataset(
-            *(torch.stack([dataset.tensors[at][position] for dataset, position in places]) for at in (0, 1))
-        )
-    return _Picked(places)
 
 
 class SISA:
@@ -135,18 +78,21 @@ class SISA:
             "shards": int(shards),
             "slices": int(slices),
             "seed": int(seed),
-            "recipe": describe(recipe, code=False),
+            "recipe": {name: one for name, one in describe(recipe, code=False).items() if name != "metric"},
         }
-        self._places: dict[Key, tuple[Any, int] | None] = {}  # None after a load without the record
+        self._places: Places = {}
         self._states: list[list[State]] = []  # by shard and slice
         self._machine: dict[str, Any] = {}
+        self._classifies = True
         self._models: dict[int, nn.Module] = {}
         self._folder: Path | None = None
 
     def fit(self, dataset: Any, *, ids: Any = None) -> Self:
-        """Train every shard. `ids` say whose each record is: by default the dataset's `ids`, or else positions."""
-        places = _keyed(dataset, ids, [])
+        """Train every shard. `ids` say whose each record is: as for `unlearn`."""
+        places = self._keyed(dataset, ids)
+        classifies = not (places and self._recipe.loss) or self._has_classes(dataset)
         self._retrain(places, dict.fromkeys(range(self._settings["shards"]), 0), self._here())
+        self._classifies = classifies
         return self
 
     def forget(self, ids: Any) -> Retraining:
@@ -168,7 +114,7 @@ class SISA:
         self._check_fitted()
         if ids is None:
             raise InputError("Give the new records' ids.")
-        new = _keyed(dataset, ids, self._places)
+        new = self._keyed(dataset, ids, self._places)
         self._change(self._places | new, {key.id for key in new})
         return self
 
@@ -178,11 +124,18 @@ class SISA:
         return sorted(key.id for key in self._places)
 
     def predict_logits(self, inputs: Any) -> np.ndarray:
-        """The logarithm of the models' mean probabilities, for a dataset, or a batch as a tensor, tuple or dict."""
+        """The logarithm of the models' mean probabilities, for a dataset, or a batch as a tensor, tuple or dict.
+
+        With a loss of your own whose labels are not class indices, it is the mean of the models' outputs.
+        """
         self._check_fitted()
         filled = sorted({self._home(id_)[0] for id_ in {key.id for key in self._places}})
         with deterministic(self._machine["threads"]):
-            logs = torch.stack([_logits(self._model(shard), inputs).log_softmax(1) for shard in filled or [0]])
+            found = [_outputs(self._model(shard), inputs, self._recipe) for shard in filled or [0]]
+        if not self._classifies:
+            mean = torch.stack([values for values, _ in found]).mean(0)
+            return (mean if filled else torch.zeros_like(mean)).numpy()
+        logs = torch.stack([class_logits(*one).log_softmax(1) for one in found])
         # With no records left there is nothing to go by.
         return (logs.logsumexp(0) - math.log(len(logs)) if filled else torch.zeros_like(logs[0]).log_softmax(1)).numpy()
 
@@ -190,16 +143,22 @@ class SISA:
         """A hex digest of the settings, the records in any order, and every kept state."""
         self._check_fitted()
         states = [[digest_of(state) for state in shard] for shard in self._states]
-        return hashlib.sha256(
-            canonical_json([sisa_folder.FORMAT, self._settings, sorted(self._places), states])
-        ).hexdigest()
+        return hashlib.sha256(canonical_json([_SCHEME, self._settings, sorted(self._places), states])).hexdigest()
 
     def save(self, path: PathLike) -> None:
         """Write a new folder, or replace an earlier save and delete its stale states."""
         self._check_fitted()
-        facts = {"settings": self._settings, "machine": self._machine, "records": sorted(self._places)}
-        sisa_folder.write(Path(path), facts, self._states)
-        self._folder = Path(path)
+        if has_log(Path(path)):
+            raise InputError(
+                f"{path} has a log, which would not show this change. Use `delible neural sisa`, or another folder."
+            )
+        self._write(Path(path))
+
+    def _write(self, folder: Path) -> None:
+        facts: dict[str, Any] = {"settings": self._settings, "machine": self._machine, "records": sorted(self._places)}
+        facts |= {} if self._classifies else {"classifies": False}
+        sisa_folder.write(folder, facts, self._states, frozen_names(self._blank))
+        self._folder = folder
 
     @classmethod
     def load(
@@ -212,13 +171,13 @@ class SISA:
         facts, states = sisa_folder.read(Path(path))
         settings = facts["settings"]
         ensemble = cls(recipe, settings["shards"], settings["slices"], settings["seed"], scheduler=scheduler)
-        if differ := [
-            name for name, value in settings["recipe"].items() if ensemble._settings["recipe"][name] != value
-        ]:
+        then, now = settings["recipe"], ensemble._settings["recipe"]
+        if differ := [name for name in then | now if then.get(name) != now.get(name)]:
             raise InputError(f"{path} was trained by a recipe with another {listed(differ)}.")
-        given = {} if dataset is None else _keyed(dataset, ids, [])
+        given = {} if dataset is None else ensemble._keyed(dataset, ids)
         ensemble._places = {Key(*key): given.get(Key(*key)) for key in facts["records"]}
         ensemble._states, ensemble._machine, ensemble._folder = states, facts["machine"], Path(path)
+        ensemble._classifies = facts.get("classifies", True)
         ensemble._model(0)  # so that another architecture is refused now
         return ensemble
 
@@ -226,8 +185,26 @@ class SISA:
         if not self._states:
             raise InputError("This SISA is not fitted yet. Call fit first.")
 
+    @cached_property
+    def _blank(self) -> nn.Module:
+        """A model to look at, which is never trained."""
+        return new_model(self._recipe, 0)
+
+    def _keyed(self, dataset: Any, ids: Any, existing: Iterable[Key] = ()) -> Places:
+        seen, places = Counter(key[:2] for key in existing), {}
+        digests = examples_of(dataset, self._recipe).fed_to(self._blank).digests()
+        for position, pair in enumerate(zip(ids_of(dataset, ids), digests, strict=True)):
+            places[Key(*pair, seen[pair])] = dataset, position
+            seen[pair] += 1
+        return places
+
+    def _has_classes(self, dataset: Any) -> bool:
+        """By one record's types and shapes, so that it depends on no record's values."""
+        found = outputs(new_model(self._recipe, 0), examples_of(dataset, self._recipe).take([0]))
+        return not found.labels.is_floating_point() and are_indices(found.labels) and found.values.numel() > 1
+
     def _here(self) -> dict[str, Any]:
-        device = anchor_of(new_model(self._recipe, 0)).device.type
+        device = anchor_of(self._blank).device.type
         return {"device": device, "torch": str(torch.__version__), "threads": torch.get_num_threads()}
 
     def _home(self, id_: str) -> tuple[int, int]:
@@ -242,7 +219,7 @@ class SISA:
             self._models[shard] = model
         return self._models[shard]
 
-    def _change(self, places: dict[Key, Any], people: Iterable[str]) -> int:
+    def _change(self, places: Places, people: Iterable[str]) -> int:
         firsts: dict[int, int] = {}
         for shard, slice_ in map(self._home, people):
             firsts[shard] = min(slice_, firsts.get(shard, slice_))
@@ -254,7 +231,7 @@ class SISA:
         self._retrain(places, firsts, self._machine)
         return sum(self._settings["slices"] - first for first in firsts.values())
 
-    def _retrain(self, places: dict[Key, Any], firsts: dict[int, int], machine: dict[str, Any]) -> None:
+    def _retrain(self, places: Places, firsts: dict[int, int], machine: dict[str, Any]) -> None:
         """Train some shards on from their first changed slices. Nothing changes unless all succeed."""
         members, tasks = defaultdict(list), []
         for key in places:
@@ -265,31 +242,33 @@ class SISA:
             if lacking := sorted({key.id for key in keys if places[key] is None}):
                 raise InputError(
                     f"Retraining needs the kept records, but those of {listed(lacking)} were missing or had changed "
-                    "when the ensemble was loaded. Give SISA.load the dataset and its ids."
+                    "when the ensemble was loaded. Give the dataset and the ids that it was trained on."
                 )
             seed, stages = derive_seed(self._settings["seed"], "shard", shard), range(first, self._settings["slices"])
-            dataset, start = _gathered([places[key] for key in keys]), self._states[shard][first - 1] if first else None
-            tasks.append(_Task(self._recipe, seed, machine["threads"], dataset, keys, slices, stages, start))
+            dataset, start = (
+                gathered([places[key] for key in keys], self._recipe),
+                self._states[shard][first - 1] if first else None,
+            )
+            tasks.append(ShardTask(self._recipe, seed, machine["threads"], dataset, keys, slices, stages, start))
+        frozen, known = frozen_names(self._blank), dict(self._states[0][0] if self._states else {})
         with executor_for(self._scheduler, Threads(1)) as executor:
-            trained = list(executor.map(_train, tasks, "Training shards"))
+            shards = executor.map(train_shard, tasks, "Training shards")
+            trained = [[sharing(state, frozen, known) for state in shard] for shard in shards]
         states = list(self._states) or [[] for _ in range(self._settings["shards"])]
         for (shard, first), later in zip(firsts.items(), trained, strict=True):
             states[shard] = states[shard][:first] + later
         self._places, self._states, self._machine, self._models = places, states, machine, {}
 
 
-def _keyed(dataset: Any, ids: Any, existing: Iterable[Key]) -> dict[Key, Any]:
-    seen, places = Counter(key[:2] for key in existing), {}
-    for position, pair in enumerate(zip(ids_of(dataset, ids), Examples.of(dataset).digests(), strict=True)):
-        places[Key(*pair, seen[pair])] = dataset, position
-        seen[pair] += 1
-    return places
-
-
-def _logits(model: nn.Module, inputs: Any) -> torch.Tensor:
-    if not isinstance(inputs, torch.Tensor | np.ndarray | Mapping | tuple):
-        return score(model, Examples.of(inputs), labelled=False).logits
-    inputs, anchor = torch.tensor(inputs) if isinstance(inputs, np.ndarray) else inputs, anchor_of(model)
+def _outputs(model: nn.Module, inputs: Any, recipe: Recipe) -> tuple[Tensor, bool]:
+    """The model's own outputs, and whether they are probabilities."""
+    if not isinstance(inputs, Tensor | np.ndarray | Mapping | tuple):
+        found = outputs(model, examples_of(inputs, recipe))
+        return found.values, found.probabilities
+    inputs = torch.tensor(inputs) if isinstance(inputs, np.ndarray) else inputs
+    parts = (
+        inputs.split(BATCH) if isinstance(inputs, Tensor) else [dict(inputs) if isinstance(inputs, Mapping) else inputs]
+    )
     with torch.no_grad():
-        parts = inputs.split(BATCH) if isinstance(inputs, torch.Tensor) else [inputs]
-        return torch.cat([forward(model, placed(part, anchor)).float().cpu() for part in parts])
+        values = torch.cat([output_of(model, placed(part, anchor_of(model))).float().cpu() for part in parts])
+    return values, gives_probabilities(model, placed(parts[0], anchor_of(model)), values)

@@ -7,10 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from delible.errors import InputError
-from delible.neural.data.examples import check_dataset
+from delible.messages import listed
+from delible.neural.data.ids import Owners, check_dataset, keys_of, owners_of
 from delible.neural.data.images import ImageFolder, ParquetImages
-from delible.neural.training.recipe import Recipe
+from delible.neural.data.samples import Collate
+from delible.neural.isolation import seeded
+from delible.neural.training.recipe import Recipe, new_model
 
 
 def _named(reference: str) -> Any:
@@ -28,12 +33,14 @@ def _named(reference: str) -> Any:
             sys.path.insert(0, str(path.parent))  # as if it were run as a script
             sys.modules[key] = module = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
-            with suppress(ImportError):  # a Dask worker could not import it by this name
+            with suppress(ImportError):  # a worker could not import it by this name
                 import cloudpickle
 
                 cloudpickle.register_pickle_by_value(module)
         found = getattr(sys.modules[key], name, None)
-        found = found() if callable(found) and not hasattr(found, "__len__") else found
+        found = (
+            found() if callable(found) and not (hasattr(found, "__len__") or isinstance(found, nn.Module)) else found
+        )
     except Exception as error:
         sys.modules.pop(key, None)
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
@@ -50,8 +57,30 @@ def open_recipe(reference: str) -> Recipe:
     return recipe
 
 
-def open_dataset(reference: str, size: int | None, like: Any = None) -> Any:
-    """`file.py:name`, a folder of images by class, a Parquet file or a folder of those."""
+def open_backbone(reference: str) -> tuple[nn.Module, Collate | None]:
+    """A model, or the start of a recipe with its collator."""
+    with seeded(0):  # a backbone with random weights must be the same one next time
+        found = _named(reference)
+    if isinstance(found, Recipe):
+        return new_model(found, 0), found.collate
+    if not isinstance(found, nn.Module):
+        raise InputError(f"{reference} is a {type(found).__name__}, not a torch.nn.Module or a Recipe.")
+    return found, None
+
+
+def owners_by_key(dataset: Any, key: str | None) -> tuple[Owners, str | None]:
+    """Whose each record is, and what to pass as `ids` to get that. Parquet has already read its column."""
+    if key is None or isinstance(dataset, ParquetImages):
+        return owners_of(dataset), None
+    if key not in (keys := keys_of(dataset)):
+        raise InputError(
+            f"--id names a key of the samples, but they have no {key!r}. Their keys: {listed(keys, 12) or 'none'}."
+        )
+    return owners_of(dataset, key), key
+
+
+def open_dataset(reference: str, size: int | None, like: Any = None, id: str | None = None) -> Any:
+    """`file.py:name`, a folder of images by class, a Parquet file or a folder of those, or one from `save_to_disk`."""
     path = Path(reference)
     if not path.exists():
         if ".py:" not in reference:
@@ -59,9 +88,20 @@ def open_dataset(reference: str, size: int | None, like: Any = None) -> Any:
         check_dataset(dataset := _named(reference))
         return dataset
     if path.is_file():
-        return ParquetImages(path, size=size)
+        return ParquetImages(path, size=size, id=id)
+    if (path / "dataset_info.json").is_file() or (path / "dataset_dict.json").is_file():
+        check_dataset(dataset := _saved_to_disk(path))
+        return dataset
     if parts := sorted(path.glob("*.parquet")):
         if len({part.stem.split("-")[0] for part in parts} & {"train", "test", "validation"}) > 1:
             raise InputError(f"{path} holds more than one split. Name the file of one.")
-        return ParquetImages(parts, size=size)
+        return ParquetImages(parts, size=size, id=id)
     return ImageFolder(path, size=size, classes=getattr(like, "classes", None))
+
+
+def _saved_to_disk(path: Path) -> Any:
+    try:
+        import datasets
+    except ImportError:
+        raise InputError(f"{path} is a Hugging Face dataset. To read it, run: pip install datasets") from None
+    return datasets.load_from_disk(str(path.absolute()))

@@ -1,128 +1,126 @@
 """The work of the `neural` commands: recipes, data and weights named by files."""
 
-import secrets
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import nn
 
-from delible.disk import output
+from delible.disk import output, timestamp
 from delible.errors import InputError
-from delible.exact.pseudonyms import named_among, pseudonyms
-from delible.messages import counted, log
-from delible.neural import methods
-from delible.neural.commands.loading import open_dataset, open_recipe
-from delible.neural.data.examples import Examples, ids_of
+from delible.neural import methods, model_folders, weights
+from delible.neural.commands.loading import open_dataset, open_recipe, owners_by_key
+from delible.neural.erased import Erased
 from delible.neural.obfuscation import obfuscate
-from delible.neural.training.evaluation import score
-from delible.neural.training.recipe import describe, new_model
+from delible.neural.training.evaluation import outputs
+from delible.neural.training.recipe import describe, examples_of, new_model
+from delible.neural.training.task import Task
 from delible.neural.unlearning import unlearn
-from delible.neural.weights import load_weights, record_path, save_weights
 
-
-class Erased(NamedTuple):
-    """The pseudonyms of earlier requests' ids, which pass from each weights file to the next."""
-
-    key: str
-    pseudonyms: list[str]
-
-    def among(self, ids: list[str]) -> list[str]:
-        return named_among(ids, bytes.fromhex(self.key), set(self.pseudonyms)) if self.pseudonyms else []
-
-    def plus(self, ids: list[str]) -> "Erased":
-        return self._replace(pseudonyms=sorted({*self.pseudonyms, *pseudonyms(bytes.fromhex(self.key), ids)}))
+Made = tuple[nn.Module, dict[str, Any]]
 
 
 class Workbench:
     """A recipe and its data."""
 
-    def __init__(self, recipe: str, data: str, image_size: int | None) -> None:
-        self.recipe, self.dataset = open_recipe(recipe), open_dataset(data, image_size)
-        self.ids, self._size = ids_of(self.dataset), image_size
+    def __init__(self, recipe: str, data: str, image_size: int | None, id: str | None = None) -> None:
+        self.recipe, self.dataset = open_recipe(recipe), open_dataset(data, image_size, id=id)
+        self._owners, self.id_key = owners_by_key(self.dataset, id)
+        self.ids, self._size = self._owners.ids, image_size
         self._facts = {"recipe": {"name": Path(recipe).name, **describe(self.recipe)}}
 
     def other_dataset(self, reference: str | None) -> Any:
         return None if reference is None else open_dataset(reference, self._size, self.dataset)
 
-    def load(self, weights: Path) -> tuple[nn.Module, Erased, dict[str, Any]]:
+    def load(self, path: Path) -> tuple[nn.Module, Erased, dict[str, Any]]:
         """The model, whom it has forgotten, and its record if delible saved it."""
-        record = load_weights(model := new_model(self.recipe, 0).eval(), weights)
-        erased = Erased(**record.get("made", {}).get("so_far", {"key": secrets.token_hex(32), "pseudonyms": []}))
-        return model, erased, record
+        record = weights.load_weights(model := new_model(self.recipe, 0).eval(), path)
+        return model, Erased.of(model), record
 
-    def _make(
-        self, out: Path, source: Path | None, work: Callable[[Path], tuple[nn.Module, dict[str, Any]]]
-    ) -> dict[str, Any]:
-        record_path(out)
-        if source and out.resolve() == source.resolve():
+    def _make(self, out: Path, like: nn.Module, source: Path | None, work: Callable[[Path], Made]) -> dict[str, Any]:
+        if source and out.resolve() in (source.resolve(), *source.resolve().parents):
             raise InputError(f"{out} is the input too. An audit needs both models, so choose another name.")
+        weights.is_folder(like, out)
         model, made = work(Path(f"{out}.checkpoint"))
-        record = save_weights(model, out, made | self._facts)
-        return {"output": str(out), "digest": record["digest"]} | {key: made[key] for key in made if key != "so_far"}
+        record = weights.write(model, out, made | self._facts, partial(self._add_tokenizer, source))
+        return {"output": str(out), "digest": record["digest"]} | made
+
+    def _add_tokenizer(self, source: Path | None, folder: Path) -> None:
+        """The input folder's, or else the collator's."""
+        if source and source.is_dir():
+            model_folders.copy_companions(source, folder)
+        tokenizer: Any = getattr(self.recipe.collate, "tokenizer", None)
+        if hasattr(tokenizer, "save_pretrained") and not any(folder.iterdir()):
+            tokenizer.save_pretrained(folder)
 
     def train(self, out: Path, seed: int, holdout: str | None) -> dict[str, Any]:
-        sets = {"dataset": self.dataset, "holdout": self.other_dataset(holdout)}
+        unseen = self.other_dataset(holdout)
 
-        def work(checkpoint: Path) -> tuple[nn.Module, dict[str, Any]]:
+        def work(checkpoint: Path) -> Made:
             model = self.recipe.fit(self.dataset, seed, checkpoint=checkpoint)
-            samples = {name: Examples.of(one).sample() for name, one in sets.items() if one is not None}
-            after = {name: score(model, some).accuracy for name, some in samples.items()}
-            return model, {"method": "train", "rows": len(self.ids), "seed": seed, "after": after}
+            task = Task.of(model, examples_of(self.dataset, self.recipe), self.recipe.loss, self.recipe.metric)
+            after = {"dataset": task.measure(task.usual)}
+            if unseen is not None:
+                after["holdout"] = task.measure(task.run(model, examples_of(unseen, self.recipe).sample()))
+            return model, {
+                "method": "train",
+                "rows": len(self.ids),
+                "seed": seed,
+                "after": after,
+                "metric": task.metric_name,
+            }
 
-        return self._make(out, None, work)
+        return self._make(out, new_model(self.recipe, 0), None, work)
 
     def unlearn(
         self,
-        weights: Path,
+        source: Path,
         out: Path,
         forget: list[str],
         holdout: str | None,
-        method: str,
+        request: str | None,
         options: dict[str, Any],
         **common: Any,
     ) -> dict[str, Any]:
-        options = methods.all_options(methods.find(method), options)
-        model, erased, record = self.load(weights)
-        earlier = self._earlier(erased)
+        """`options` are the method's, and `common` are other arguments of `unlearn`."""
+        methods.all_options(methods.find(common["method"] or "shrink"), options)
+        model, _, record = self.load(source)
+        common |= {"ids": self.id_key, "holdout": self.other_dataset(holdout), "recipe": self.recipe}
 
-        def work(checkpoint: Path) -> tuple[nn.Module, dict[str, Any]]:
-            others = {"erased": earlier, "holdout": self.other_dataset(holdout), "recipe": self.recipe}
-            result = unlearn(
-                model, self.dataset, forget, method=method, checkpoint=checkpoint, **others, **common, **options
-            )
+        def work(checkpoint: Path) -> Made:
+            result = unlearn(model, self.dataset, forget, checkpoint=checkpoint, **common, **options)
             facts = {"erased": len(set(forget)), "seed": common["seed"], "original_digest": record.get("digest")}
-            return result.model, result.to_dict() | facts | {"so_far": erased.plus(forget)._asdict()}
+            return result.model, result.to_dict() | facts | {"request": request, "time": timestamp()}
 
-        return self._make(out, weights, work)
+        return self._make(out, model, source, work)
 
-    def obfuscate(self, weights: Path, out: Path, options: dict[str, Any], seed: int) -> dict[str, Any]:
+    def obfuscate(self, source: Path, out: Path, options: dict[str, Any], seed: int) -> dict[str, Any]:
         options = methods.all_options(methods.find("obfuscate"), options)
-        model, erased, record = self.load(weights)
-        earlier = set(self._earlier(erased))
-        kept = Examples.of(self.dataset).take(np.array([id_ not in earlier for id_ in self.ids], bool)).subset()
+        model, _, record = self.load(source)
+        common = {name: getattr(self.recipe, name) for name in ("batch_size", "workers", "loss", "metric", "collate")}
 
-        def work(checkpoint: Path) -> tuple[nn.Module, dict[str, Any]]:
-            loading = {"batch_size": self.recipe.batch_size, "workers": self.recipe.workers}
-            result = obfuscate(model, kept, seed=seed, checkpoint=checkpoint, **loading, **options)
-            return result.model, result.to_dict() | {
-                "seed": seed,
-                "original_digest": record.get("digest"),
-                "so_far": erased._asdict(),
-            }
+        def work(checkpoint: Path) -> Made:
+            result = obfuscate(
+                model, self.dataset, seed=seed, checkpoint=checkpoint, ids=self.id_key, **common, **options
+            )
+            return result.model, result.to_dict() | {"seed": seed, "original_digest": record.get("digest")}
 
-        return self._make(out, weights, work)
+        return self._make(out, model, source, work)
 
     def _earlier(self, erased: Erased) -> list[str]:
-        if earlier := erased.among(self.ids):
-            log.warning(f"Left out {counted(len(earlier), 'record')} that these weights have already forgotten.")
-        return earlier
+        """The ids of the records that the weights have already forgotten."""
+        return [self.ids[at] for at in np.flatnonzero(erased.records(self.dataset, self._owners))]
 
-    def logits(self, weights: Path, out: Path) -> dict[str, Any]:
+    def logits(self, source: Path, out: Path) -> dict[str, Any]:
         if out.suffix != ".npz":
             raise InputError(f"{out} must end in .npz.")
         with output(out) as stream:
-            scores = score(self.load(weights)[0], Examples.of(self.dataset, self.recipe.workers), labelled=False)
-            np.savez(stream, logits=scores.logits.numpy(), labels=scores.labels.numpy(), ids=np.array(self.ids))
-        return {"output": str(out), "rows": len(self.ids), "accuracy": scores.accuracy}
+            found = outputs(self.load(source)[0], examples_of(self.dataset, self.recipe))
+            task = Task.seeing(found, self.recipe.loss, self.recipe.metric)
+            values, labels = (
+                (task.logits(found.values), task.classes(found)[1]) if task.kind == "classes" else found[:2]
+            )
+            np.savez(stream, logits=values.numpy(), labels=labels.numpy(), ids=np.array(self.ids))
+        return {"output": str(out), "rows": len(self.ids), "accuracy": task.measure(found), "metric": task.metric_name}

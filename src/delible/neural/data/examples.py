@@ -1,101 +1,30 @@
-"""Any map-style dataset as batches of inputs and labels, and its records' ids and digests."""
+"""Any map-style dataset as batches of inputs and labels, and its records' digests."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils import _pytree as pytree
-from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate
+from torch.utils.data import Subset, TensorDataset, default_collate
 
 from delible.errors import InputError
-from delible.exact.ids import id_list
-from delible.messages import listed
+from delible.messages import log
+from delible.neural.data.ids import as_ids, check_dataset, ids_of, own_ids
+from delible.neural.data.loader import fetch, loaded
+from delible.neural.data.samples import Arguments, Collate, are_indices, collated, doubts, split, stacked
 from delible.neural.isolation import reseed, seeded
 
-_LABEL_KEYS = ("label", "labels", "target", "y")
-_INPUT_KEYS = ("pixel_values", "image", "img", "input", "inputs", "features", "x")
+__all__ = ["Batch", "Examples", "as_ids", "ids_of", "own_ids", "tensor_bytes"]
 
 
 class Batch(NamedTuple):
     inputs: Any  # a tensor, or the model's arguments as a list or a dict
     labels: Tensor
     positions: np.ndarray  # in the dataset
-
-
-def ids_of(dataset: Any, ids: Any = None) -> list[str]:
-    """The given ids; or else the dataset's own `ids`, if it has them; or else positions."""
-    check_dataset(dataset)
-    own = own_ids(dataset) if ids is None else ids
-    owners = as_ids(range(len(dataset)) if own is None else own)
-    if len(owners) != len(dataset):
-        raise InputError(f"There are {len(owners):,} ids for {len(dataset):,} records. Give one id for each record.")
-    return owners
-
-
-def as_ids(ids: Any) -> list[str]:
-    if isinstance(ids, list | tuple | set):  # iterating over a tensor gives tensors, which hash by identity
-        ids = [one.item() if isinstance(one, Tensor) and one.numel() == 1 else one for one in ids]
-    return id_list(ids)
-
-
-def own_ids(dataset: Any) -> Any:
-    if isinstance(dataset, Subset) and (whole := own_ids(dataset.dataset)) is not None:
-        return [whole[int(position)] for position in dataset.indices]
-    return getattr(dataset, "ids", None)
-
-
-def check_dataset(dataset: Any) -> None:
-    if isinstance(dataset, IterableDataset | str) or not all(hasattr(dataset, a) for a in ("__len__", "__getitem__")):
-        hint = " Give its .dataset." if isinstance(dataset, DataLoader) else ""
-        raise InputError(
-            f"The data must be a map-style Dataset of (input, label), not a {type(dataset).__name__}.{hint}"
-        )
-
-
-def _split(sample: Any) -> tuple[Any, Any]:
-    """A sample's input and label."""
-    if isinstance(sample, Mapping):
-        label = next((key for key in _LABEL_KEYS if key in sample), None)
-        if label is None:
-            raise InputError(f"A sample's label must be under one of {listed(_LABEL_KEYS)}; it has {listed(sample)}.")
-        rest = {
-            key: one
-            for key, one in sample.items()
-            if key not in (label, "id", "idx", "index") and not isinstance(one, str)
-        }
-        main = next((key for key in _INPUT_KEYS if key in rest), next(iter(rest)) if len(rest) == 1 else None)
-        inputs = {key: _tensor(one) for key, one in rest.items()} if main is None else _tensor(rest[main])
-        return inputs, sample[label]
-    if not isinstance(sample, tuple | list) or len(sample) < 2:
-        raise InputError(f"A sample must be (input, label) or a dict, not a {type(sample).__name__}.")
-    return sample[0], sample[1]
-
-
-def _tensor(value: Any) -> Any:
-    return torch.tensor(value) if isinstance(value, list) else value
-
-
-def _collate(samples: list[Any]) -> tuple[Any, Any]:
-    pairs = [one if type(one) is tuple and len(one) > 1 else _split(one) for one in samples]
-    try:
-        return default_collate([pair[0] for pair in pairs]), default_collate([pair[1] for pair in pairs])
-    except (RuntimeError, TypeError) as error:
-        raise InputError(
-            f"The samples cannot be stacked into a batch; they must be tensors of one shape: {error}"
-        ) from None
-
-
-def _labels(labels: Any) -> Tensor:
-    if type(labels) is Tensor and labels.dtype is torch.int64 and labels.ndim == 1:
-        return labels
-    whole = isinstance(labels, Tensor) and (not labels.is_floating_point() or bool((labels == labels.round()).all()))
-    if not whole or labels.numel() != len(labels):
-        raise InputError("Each label must be one class index, such as 3, and not text, a one-hot row or a fraction.")
-    return labels.reshape(-1).long()
 
 
 @dataclass(frozen=True)
@@ -105,11 +34,25 @@ class Examples:
     dataset: Any
     positions: np.ndarray
     workers: int = 0
+    collate: Collate | None = None
+    takes: Arguments | None = None  # None until `fed_to`
+    labelled: bool = True
 
     @classmethod
-    def of(cls, dataset: Any, workers: int = 0) -> "Examples":
+    def of(cls, dataset: Any, workers: int = 0, collate: Collate | None = None) -> "Examples":
         check_dataset(dataset)
-        return cls(dataset, np.arange(len(dataset)), workers)
+        return cls(dataset, np.arange(len(dataset)), workers, collate)
+
+    def fed_to(self, model: nn.Module) -> "Examples":
+        """The same records, with the parts that this model takes. It gives a notice of any part that is left out."""
+        if self.takes is not None or not len(self):
+            return self
+        takes = Arguments.of(model)
+        with seeded(0):
+            sample = self.dataset[int(self.positions[0])]
+            for doubt in doubts(collated([sample], self.collate, takes) if self.collate else sample, takes):
+                log.warning(doubt)
+        return replace(self, takes=takes)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -140,29 +83,33 @@ class Examples:
 
     def batches(self, groups: Sequence[np.ndarray]) -> Iterator[Batch]:
         seed, dataset = int(np.random.randint(2**31)), self.dataset
-        if type(dataset) is TensorDataset and len(dataset.tensors) > 1:  # whole batches at once
+        if type(dataset) is TensorDataset and len(dataset.tensors) > 1 and not self.collate:  # whole batches at once
             pairs: Iterable[Any] = ([one[torch.from_numpy(group)] for one in dataset.tensors[:2]] for group in groups)
         else:
-            # With its own generator the loader draws nothing from the one that dropout uses, as above.
-            pairs = DataLoader(
-                dataset,
-                batch_sampler=[group.tolist() for group in groups],
-                collate_fn=_collate,
-                num_workers=self.workers,
-                generator=torch.Generator().manual_seed(seed),
-            )
-        return (Batch(inputs, _labels(labels), group) for (inputs, labels), group in zip(pairs, groups, strict=True))
+            pairs = loaded(self.read, [group.tolist() for group in groups], self.workers, seed)
+        return (Batch(inputs, labels, group) for (inputs, labels), group in zip(pairs, groups, strict=True))
+
+    def read(self, positions: list[int]) -> tuple[Any, Any]:
+        """The inputs and labels at these positions in the dataset."""
+        return stacked(fetch(self.dataset, positions), self.collate, self.takes or Arguments(), self.labelled)
 
     def digests(self) -> list[str]:
         """Of each record's content. Any random augmentation in the dataset is given the same draws each time."""
-        fixed, digests = type(self.dataset) is TensorDataset, []
+        fixed, digests = type(self.dataset) is TensorDataset and not self.collate, []
         with seeded(0):
             for position in self.positions.tolist():
                 if not fixed:
                     reseed(0)
-                inputs, label = _split(self.dataset[position])
-                digests.append(_digest([*pytree.tree_leaves(inputs), int(_labels(default_collate([label]))[0])]))
+                digests.append(_digest(self._parts(position)))
         return digests
+
+    def _parts(self, position: int) -> list[Any]:
+        if self.collate:
+            inputs, labels = self.read([position])
+        else:
+            inputs, label = split(self.dataset[position], self.takes or Arguments())
+            labels = default_collate([label])
+        return pytree.tree_leaves([inputs, int(labels.item()) if are_indices(labels) else labels])
 
     def digest(self) -> str:
         return hashlib.sha256("".join(self.digests()).encode()).hexdigest()
@@ -172,7 +119,7 @@ def _digest(values: list[Any]) -> str:
     digest = hashlib.sha256()
     for value in values:
         try:
-            digest.update(tensor_bytes(torch.as_tensor(value)))
+            digest.update(ascii(value).encode() if isinstance(value, str) else tensor_bytes(torch.as_tensor(value)))
         except (RuntimeError, TypeError, ValueError):
             raise InputError(f"A sample's input must be made of tensors, not {type(value).__name__}.") from None
     return digest.hexdigest()[:32]

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,18 @@ class _Images(Dataset[tuple[Any, int]]):
         return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255, self.labels[index]
 
 
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """All that is not hidden, through links too."""
+    if (real := folder.resolve()) in above:
+        raise InputError(f"{folder} is a link to a folder that holds it. Remove the link.")
+    for path in folder.iterdir():
+        if not path.name.startswith((".", "__")):
+            if not path.exists():
+                raise InputError(f"{path} is a link to nothing. Mend or remove it.")
+            yield path
+            yield from _walk(path, (*above, real)) if path.is_dir() else ()
+
+
 class ImageFolder(_Images):
     """Images in a folder for each class. An image's id is its path from the root, such as "cat/17.jpg".
 
@@ -74,11 +86,7 @@ class ImageFolder(_Images):
     ) -> None:
         super().__init__(size, transform)
         root = Path(root).absolute()
-        shown = [
-            path
-            for path in sorted(root.rglob("*"))
-            if not any(p.startswith((".", "__")) for p in path.relative_to(root).parts)
-        ]
+        shown = sorted(_walk(root)) if root.is_dir() else []
         folders = sorted(path.name for path in shown if path.parent == root and path.is_dir())
         self.classes = list(classes or folders)
         if unknown := [name for name in folders if name not in self.classes]:

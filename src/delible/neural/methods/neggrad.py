@@ -1,4 +1,4 @@
-"""Approximate: NegGrad+ (Kurmanji et al. 2023) lowers β·CE(retained) − (1 − β)·CE(forgotten).
+"""Approximate: NegGrad+ (Kurmanji et al. 2023) lowers β·loss(retained) − (1 − β)·loss(forgotten).
 
 That has no minimum, so a forgotten record is pushed only until its loss is `cap` times that of a blind guess. After
 `forget_epochs`, the rest repair on the retained records alone.
@@ -6,12 +6,14 @@ That has no minimum, so a forgotten record is pushed only until its loss is `cap
 
 import math
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from delible.checks import check_amount
 from delible.neural.data.examples import Batch
 from delible.neural.job import Job
+from delible.neural.training.losses import Loss, own_loss
 
 
 def neggrad(
@@ -19,8 +21,19 @@ def neggrad(
 ) -> None:
     check_amount("beta", beta, most=1, zero=False)
 
-    def ascent(logits: Tensor, batch: Batch) -> Tensor:
-        losses = functional.cross_entropy(logits, batch.labels, reduction="none")
-        return -(1 - beta) / beta * losses.clamp(max=cap * math.log(logits.shape[1])).mean()
+    def ascent(output: Tensor, batch: Batch) -> Tensor:
+        if job.task.loss is None:
+            losses = functional.cross_entropy(output, batch.labels, reduction="none").clamp(
+                max=cap * math.log(output.shape[1])
+            )
+        else:  # its blind guess is the model's mean output
+            guess = job.task.usual.values.mean(0).to(output).expand_as(output)
+            losses = _each(job.task.loss, output, batch).clamp(max=cap * _each(job.task.loss, guess, batch))
+        return -(1 - beta) / beta * losses.mean()
 
     job.train(epochs, lr, push=ascent, push_epochs=forget_epochs)
+
+
+def _each(loss: Loss, output: Tensor, batch: Batch) -> Tensor:
+    """Each record's loss. It is given twice, since a loss may squeeze a batch of one."""
+    return torch.stack([own_loss(loss, output[[at, at]], batch.labels[[at, at]]) for at in range(len(output))])

@@ -3,6 +3,7 @@
 from delible.errors import InputError
 from delible.neural.job import Job
 from delible.neural.training.recipe import follow, new_model
+from delible.neural.training.starts import check_untrained, weights_of
 
 
 def retrain(job: Job) -> None:
@@ -10,6 +11,7 @@ def retrain(job: Job) -> None:
         raise InputError("To retrain, give the recipe that the model was trained by.")
     job.course.model = new_model(job.recipe, job.course.seed)
     theirs = {weight.data_ptr() for weight in job.original.parameters()}
-    if any(weight.data_ptr() in theirs for weight in job.model.parameters() if weight.requires_grad):
+    if any(weight.data_ptr() in theirs for weight in weights_of(job.model).values() if weight.requires_grad):
         raise InputError("The recipe's build returned the trained model's own weights. It must make new ones.")
+    check_untrained(weights_of(job.model), job.original)
     follow(job.recipe, job.course, job.retained)

@@ -1,6 +1,7 @@
 """Approximate: SalUn (Fan et al. 2024). Only the `share` of the weights with the largest forget gradient may move.
 
 For the first `forget_epochs` the forgotten records are trained towards random wrong labels, beside the retained ones.
+With a loss of the user's, those are the labels of random retained records.
 """
 
 import torch
@@ -26,6 +27,9 @@ def salun(job: Job, *, share: float = 0.5, forget_epochs: float = 3.0, epochs: f
     movable = {weight: mask.reshape(weight.shape).to(weight.device) for weight, mask in masks}
 
     def mislead(logits: Tensor, batch: Batch) -> Tensor:
+        if job.task.raw:
+            others = job.task.usual.labels[torch.randint(len(job.task.usual.labels), (len(logits),))]
+            return job.task.objective(logits, batch._replace(labels=others.to(batch.labels)))
         classes = logits.shape[1]
         return functional.cross_entropy(logits, (batch.labels + torch.randint_like(batch.labels, 1, classes)) % classes)
 

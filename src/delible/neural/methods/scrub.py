@@ -1,20 +1,18 @@
 """Approximate: SCRUB (Kurmanji et al. 2023), with the original as a teacher.
 
-On the retained records it lowers γ·CE + α·KL from the teacher. For the first `forget_epochs` it also raises the KL
-on the forgotten records, each up to `cap` times ln K, in the same steps.
+On the retained records it lowers γ·loss + α·T²·KL from the teacher. For the first `forget_epochs` it also raises T²·KL
+on the forgotten records, each up to `cap` times ln K, in the same steps. The authors' code has T² in both terms.
 """
-
-import math
 
 import torch
 from torch import Tensor
 
 from delible.checks import check_amount
+from delible.neural.copying import copy_of
 from delible.neural.data.examples import Batch
-from delible.neural.job import Job, copy_of
-from delible.neural.training.evaluation import forward
-from delible.neural.training.loop import cross_entropy
-from delible.neural.training.losses import divergence
+from delible.neural.isolation import widened
+from delible.neural.job import Job
+from delible.neural.training.calling import forward, output_of
 
 
 def scrub(
@@ -27,19 +25,22 @@ def scrub(
     forget_epochs: float = 3.0,
     epochs: float = 10.0,
     lr: float = 5e-3,
+    forget_weight: float = 1.0,
 ) -> None:
     check_amount("temperature", temperature, zero=False)
-    teacher = copy_of(job.original).eval()
+    teacher, task = copy_of(job.original).eval(), job.task
+    most = cap * task.blind_entropy
 
-    def apart(logits: Tensor, batch: Batch) -> Tensor:
+    def apart(output: Tensor, batch: Batch) -> Tensor:
         with torch.no_grad():
-            taught = forward(teacher, batch.inputs)
-        return divergence(logits, taught, temperature)
+            taught = (output_of if task.raw else forward)(teacher, batch.inputs)
+        return task.apart(output, taught, temperature)
 
-    def keep(logits: Tensor, batch: Batch) -> Tensor:
-        return gamma * cross_entropy(logits, batch) + alpha * temperature**2 * apart(logits, batch).mean()
+    def keep(output: Tensor, batch: Batch) -> Tensor:
+        return gamma * task.objective(output, batch) + alpha * temperature**2 * apart(output, batch).mean()
 
-    def push(logits: Tensor, batch: Batch) -> Tensor:
-        return -apart(logits, batch).clamp(max=cap * math.log(logits.shape[1])).mean()
+    def push(output: Tensor, batch: Batch) -> Tensor:
+        return -(forget_weight * temperature**2 * apart(output, batch)).clamp(max=most).mean()
 
-    job.train(epochs, lr, keep=keep, push=push, push_epochs=forget_epochs)
+    with widened(teacher):
+        job.train(epochs, lr, keep=keep, push=push, push_epochs=forget_epochs)

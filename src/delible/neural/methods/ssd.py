@@ -1,14 +1,16 @@
 """Approximate: selective synaptic dampening (Foster et al. 2024), with no training.
 
 A weight's importance is its mean squared gradient. Where that on the forgotten records exceeds α times that on
-all, the weight is multiplied by min(λ·all/forgotten, 1). Both use batches of one size, as the ratio depends on it.
+all, the weight is multiplied by min(λ·all/forgotten, 1). The ratio depends on the size of the batches, so all
+have one size, and a short last one is filled up from the first.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from delible.neural.data.examples import Examples
 from delible.neural.job import Job
 from delible.neural.training.loop import trainable
 from delible.neural.training.resumable import Row
@@ -18,11 +20,14 @@ def ssd(job: Job, *, alpha: float = 10.0, dampening: float = 1.0) -> None:
     weights, size = trainable(job.model), min(job.batch_size, len(job.forgotten))
 
     def importance(positions: np.ndarray) -> list[Tensor]:
-        records = Examples(job.retained.dataset, np.random.permutation(positions), job.retained.workers)
-        totals = [torch.zeros_like(weight) for weight in weights]
+        batches = -(-len(positions) // size)
+        records = replace(job.retained, positions=np.resize(np.random.permutation(positions), batches * size))
+        totals = [
+            torch.zeros_like(weight, dtype=torch.promote_types(weight.dtype, torch.float32)) for weight in weights
+        ]
         for gradients in job.gradients(records, size):
             for total, gradient in zip(totals, gradients, strict=True):
-                total += gradient**2 / -(-len(records) // size)
+                total += gradient**2 / batches
         return totals
 
     def dampen() -> Row:

@@ -1,7 +1,7 @@
 """The one training loop. Recipes, SISA, Obfuscate and every approximate method are plans for it."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
@@ -9,12 +9,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.parameter import is_lazy
 
 from delible.checks import check_amount
 from delible.errors import InputError, TrainingError
 from delible.neural.data.examples import Batch
-from delible.neural.isolation import in_mode
-from delible.neural.training.evaluation import anchor_of, check_inputs, check_labels, forward, placed
+from delible.neural.isolation import in_mode, widened
+from delible.neural.training.calling import anchor_of, check_inputs, run_batch
 from delible.progress import track
 
 #: From a batch's logits, and the batch on the model's device, to the number to lower.
@@ -31,6 +32,7 @@ class Plan:
     epochs: float  # a fraction cuts the last one short
     lr: float
     objective: Objective = cross_entropy
+    raw: bool = False  # whether it takes the model's own output and the dataset's own labels
     optimizer: str | Callable[..., torch.optim.Optimizer] = "adamw"
     weight_decay: float = 0.0
     # Over the whole run, or over each epoch, the rate rises for a tenth of the steps and follows a cosine to zero.
@@ -78,40 +80,49 @@ def trainable(model: nn.Module) -> list[nn.Parameter]:
     return parameters
 
 
-def on_device(batch: Batch, anchor: Tensor) -> Batch:
-    return Batch(placed(batch.inputs, anchor), batch.labels.to(anchor.device), batch.positions)
-
-
 def run_epoch(
     model: nn.Module, optimizer: torch.optim.Optimizer, plan: Plan, batches: Iterable[Batch], epoch: int, steps: int
 ) -> float:
     """One pass, of at most `steps` batches. Returns the mean of the objective."""
-    anchor, losses = anchor_of(model), []
+    with in_mode(model, training=True), widened(model), torch.enable_grad():
+        losses = list(_steps(model, optimizer, plan, batches, epoch, steps))
+    optimizer.zero_grad()
+    weights = (weight.detach() for weight in model.parameters() if not is_lazy(weight))
+    if not all(math.isfinite(weight.sum(dtype=torch.float32)) for weight in weights):
+        raise TrainingError(f"The weights became NaN or infinite in epoch {epoch + 1}. Try a lower lr.")
+    return sum(losses) / len(losses)
+
+
+def _steps(
+    model: nn.Module, optimizer: torch.optim.Optimizer, plan: Plan, batches: Iterable[Batch], epoch: int, steps: int
+) -> Iterator[float]:
+    anchor, weights = anchor_of(model), list(model.parameters())
     count, title = steps_within(plan.epochs, epoch, steps), f"Epoch {epoch + 1} of {plan.epochs:g}"
     # Zeroing a gradient would not hold a weight still: decay and momentum move it anyway.
     held = [(weight, mask, weight.detach().clone()) for weight, mask in (plan.movable or {}).items()]
-    with in_mode(model, training=True), torch.enable_grad():
-        for step, raw in enumerate(track(islice(batches, count), title, count), epoch * steps):
-            batch = on_device(raw, anchor)
-            if plan.augment:
-                batch = batch._replace(inputs=plan.augment(batch.inputs))
-            logits = forward(model, batch.inputs)
-            check_labels(raw, logits.shape[1])
-            loss = plan.objective(logits, batch)
-            optimizer.zero_grad()
-            loss.backward()
-            losses.append(loss.item())
-            if not math.isfinite(losses[-1]):
-                check_inputs(raw)
-                raise TrainingError(f"The loss became NaN or infinite in epoch {epoch + 1}. Try a lower lr.")
-            if plan.clip:
-                nn.utils.clip_grad_norm_(model.parameters(), plan.clip)
-            for group in optimizer.param_groups:
-                group["lr"] = group["initial_lr"] * plan.rate(step, steps)
-            optimizer.step()
-            for weight, mask, start in held:
-                weight.data.copy_(torch.where(mask, weight.data, start))
-    optimizer.zero_grad()
-    if not all(math.isfinite(weight.detach().sum(dtype=torch.float32)) for weight in model.parameters()):
-        raise TrainingError(f"The weights became NaN or infinite in epoch {epoch + 1}. Try a lower lr.")
-    return sum(losses) / len(losses)
+    for step, batch in enumerate(track(islice(batches, count), title, count), epoch * steps):
+        loss = plan.objective(*run_batch(model, batch, anchor, plan.raw, plan.augment))
+        optimizer.zero_grad()
+        loss.backward()
+        if not math.isfinite(value := loss.item()):
+            check_inputs(batch)
+            raise TrainingError(f"The loss became NaN or infinite in epoch {epoch + 1}. Try a lower lr.")
+        if not isinstance(optimizer, torch.optim.SparseAdam):
+            _densify(weights)
+        if plan.clip:
+            nn.utils.clip_grad_norm_(
+                [one for one in weights if one.grad is not None and not one.grad.is_sparse], plan.clip
+            )
+        for group in optimizer.param_groups:
+            group["lr"] = group["initial_lr"] * plan.rate(step, steps)
+        optimizer.step()
+        for weight, mask, start in held:
+            weight.data.copy_(torch.where(mask, weight.data, start))
+        yield value
+
+
+def _densify(weights: list[nn.Parameter]) -> None:
+    """A sparse embedding's gradient suits neither AdamW nor weight decay."""
+    for weight in weights:
+        if weight.grad is not None and weight.grad.is_sparse:
+            weight.grad = weight.grad.to_dense()

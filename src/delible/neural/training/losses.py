@@ -1,12 +1,34 @@
-"""Entropy, and cross-entropy that rewards it (Shirgure 2023)."""
+"""The user's own loss, entropy, and cross-entropy that rewards it (Shirgure 2023)."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from delible.checks import check_amount
 from delible.errors import InputError
+
+#: Both are functions of the model's output and the labels.
+Loss = Callable[[Tensor, Tensor], Tensor]
+Metric = Callable[[Tensor, Tensor], Any]
+
+
+def own_loss(loss: Loss, output: Tensor, labels: Tensor) -> Tensor:
+    """One number, though the loss may give one for each record."""
+    try:
+        value = loss(output, labels)
+    except torch.OutOfMemoryError:
+        raise
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The loss failed on the model's output, of shape {tuple(output.shape)}, and the labels: {error}"
+        ) from error
+    if not isinstance(value, Tensor) or (output.requires_grad and not value.requires_grad):
+        raise InputError("The loss must return a tensor that has a gradient.")
+    return value.mean() if value.ndim else value
 
 
 def entropy(logits: Tensor) -> Tensor:

@@ -10,14 +10,16 @@ from weakref import WeakSet
 
 import torch
 from torch import nn
+from torch.utils.data import Subset
 
 from delible.checks import check_amount, check_count
 from delible.errors import InputError
 from delible.neural.data.examples import Examples
+from delible.neural.data.samples import Collate
 from delible.neural.isolation import derive_seed, seeded
-from delible.neural.training.evaluation import check_model
+from delible.neural.training.calling import check_model
 from delible.neural.training.loop import Plan
-from delible.neural.training.losses import EntropyRegularizedLoss
+from delible.neural.training.losses import EntropyRegularizedLoss, Loss, Metric, own_loss
 from delible.neural.training.resumable import PathLike, ResumableRun
 from delible.neural.training.states import digest_of
 
@@ -26,12 +28,13 @@ _BUILT: WeakSet[nn.Module] = WeakSet()
 
 @dataclass(frozen=True)
 class Recipe:
-    """A way to train a classifier from scratch.
+    """A way to train a model from its start.
 
     Parameters
     ----------
     build : function
-        Returns a new, untrained model, on the device that it should train on. It is called under a seed.
+        Returns a new model that has not seen the records, untrained or pretrained, on the device that it should train
+        on. It is called under a seed.
     epochs, batch_size, lr, weight_decay
         The rate rises over the first tenth of the steps, then follows a cosine to zero.
     optimizer : "adamw", "sgd" or a function of (parameters, lr=), default="adamw"
@@ -44,6 +47,12 @@ class Recipe:
         Processes that load samples.
     train : function of (model, dataset), default=None
         Your own loop, in place of all of the above but `build`. It runs under a seed, and trains the model in place.
+    loss : function of (outputs, labels), default=None
+        In place of cross-entropy. It gets the model's own output, as one tensor, and the dataset's own labels.
+    metric : function of (outputs, labels), default=None
+        In place of accuracy; higher is better. It gets a whole set's outputs and labels, as tensors on the CPU.
+    collate : function of a list of samples, default=None
+        Makes a batch, as (inputs, labels) or a dict with the labels.
     """
 
     build: Callable[[], nn.Module]
@@ -57,6 +66,9 @@ class Recipe:
     augment: Callable[[Any], Any] | None = None
     workers: int = 0
     train: Callable[[nn.Module, Any], Any] | None = None
+    loss: Loss | None = None
+    metric: Metric | None = None
+    collate: Collate | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.build, nn.Module) or not callable(self.build):
@@ -65,8 +77,9 @@ class Recipe:
         check_count("batch_size", self.batch_size)
         check_count("workers", self.workers, 0)
         check_amount("entropy_weight", self.entropy_weight)
-        if self.train and self.entropy_weight:
-            raise InputError("entropy_weight has no effect with train=. Use EntropyRegularizedLoss in that function.")
+        if (self.train or self.loss) and self.entropy_weight:
+            raise InputError("entropy_weight has no effect with train= or loss=. Use EntropyRegularizedLoss there.")
+        check_functions(loss=self.loss, metric=self.metric, collate=self.collate)
         plan_of(self)
 
     def fit(self, dataset: Any, seed: int = 0, *, checkpoint: PathLike | None = None) -> nn.Module:
@@ -75,17 +88,28 @@ class Recipe:
         `checkpoint` is a file that holds each epoch's state until the end, so that the same call can resume.
         """
         check_count("seed", seed, 0)
-        records = Examples.of(dataset, self.workers)
+        records = examples_of(dataset, self)
         if not len(records):
             raise InputError("The dataset is empty.")
         with seeded(0):
             model = new_model(self, seed)
+            records = records if self.train else records.fed_to(model)
             course = ResumableRun(
                 model, seed, checkpoint, lambda: [describe(self), digest_of(model.state_dict()), records.digest()]
             )
             follow(self, course, records)
         course.finish()
         return model.eval()
+
+
+def check_functions(**functions: Any) -> None:
+    for name, function in functions.items():
+        if function is not None and (not callable(function) or inspect.isclass(function)):
+            raise InputError(f"{name} must be a function or an object to call, not {function!r}.")
+
+
+def examples_of(dataset: Any, recipe: Recipe | None) -> Examples:
+    return Examples.of(dataset, recipe.workers, recipe.collate) if recipe else Examples.of(dataset)
 
 
 def new_model(recipe: Recipe, seed: int) -> nn.Module:
@@ -102,15 +126,31 @@ def new_model(recipe: Recipe, seed: int) -> nn.Module:
 
 
 def plan_of(recipe: Recipe, epochs: int | None = None) -> Plan:
-    loss = EntropyRegularizedLoss(recipe.entropy_weight)
+    loss = recipe.loss or EntropyRegularizedLoss(recipe.entropy_weight).forward
     return Plan(
         epochs=epochs or recipe.epochs,
         lr=recipe.lr,
-        objective=lambda logits, batch: loss.forward(logits, batch.labels),
+        objective=lambda output, batch: own_loss(loss, output, batch.labels),
+        raw=recipe.loss is not None,
         optimizer=recipe.optimizer,
         weight_decay=recipe.weight_decay,
         augment=recipe.augment,
     )
+
+
+class _Watched(Subset[Any]):
+    """It notes whether any record was looked up, in a DataLoader's workers too."""
+
+    def __init__(self, dataset: Any, indices: list[int]) -> None:
+        self.dataset, self._indices, self.was_read = dataset, indices, torch.tensor(False).share_memory_()
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @property
+    def indices(self) -> list[int]:  # type: ignore[override]
+        self.was_read.fill_(True)
+        return self._indices
 
 
 def follow(recipe: Recipe, course: ResumableRun, records: Examples) -> None:
@@ -118,9 +158,14 @@ def follow(recipe: Recipe, course: ResumableRun, records: Examples) -> None:
 
     def own_loop() -> dict[str, Any]:
         assert recipe.train
-        whole = len(records) == len(records.dataset)
+        some = None if len(records) == len(records.dataset) else _Watched(records.dataset, records.positions.tolist())
         with torch.enable_grad():
-            trained = recipe.train(course.model.train(), records.dataset if whole else records.subset())
+            trained = recipe.train(course.model.train(), records.dataset if some is None else some)
+        if some is not None and not some.was_read:
+            raise InputError(
+                "The recipe's train= did not read the dataset that it was given, so it cannot have left anyone out. "
+                "It must train on its second argument."
+            )
         if isinstance(trained, nn.Module) and trained is not course.model:
             course.model.load_state_dict(trained.state_dict())
         course.model.zero_grad()
@@ -132,10 +177,12 @@ def follow(recipe: Recipe, course: ResumableRun, records: Examples) -> None:
 def describe(recipe: Recipe, code: bool = True) -> dict[str, Any]:
     """The settings as JSON. A function is given by a digest of its own source, or without `code` as True."""
     values = {field.name: getattr(recipe, field.name) for field in fields(recipe)}
-    return {name: (not code or _code_digest(value)) if callable(value) else value for name, value in values.items()}
+    # These are listed only if set, since an ensemble's fingerprint covers the list.
+    values = {name: one for name, one in values.items() if one is not None or name not in ("loss", "metric", "collate")}
+    return {name: (not code or code_digest(value)) if callable(value) else value for name, value in values.items()}
 
 
-def _code_digest(function: Any) -> str:
+def code_digest(function: Any) -> str:
     """It covers the plain values that the function closes over, but not the functions that it calls."""
     bound: list[Any] = []
     while isinstance(function, partial):
@@ -146,7 +193,7 @@ def _code_digest(function: Any) -> str:
         source = repr([function.__code__.co_code, function.__code__.co_names, _plain(function.__code__.co_consts)])
     else:
         source = (
-            repr(function)
+            repr(function) + digest_of(function.state_dict())  # a loss's class weights
             if isinstance(function, nn.Module)
             else getattr(function, "__qualname__", type(function).__name__)
         )

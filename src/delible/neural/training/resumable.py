@@ -96,7 +96,7 @@ class ResumableRun:
 
     def epochs(self, plan: Plan, records: Examples, batch_size: int) -> Iterator[int]:
         """Each epoch's number, from 0, just before it runs."""
-        optimizer = plan.new_optimizer(trainable(self.model))
+        optimizer, records = plan.new_optimizer(trainable(self.model)), records.fed_to(self.model)
 
         def run() -> Row:
             batches, steps = records.shuffled(batch_size), records.steps(batch_size)

@@ -1,7 +1,9 @@
 """A model's and an optimiser's state as flat dicts of tensors, which safetensors can hold."""
 
 import hashlib
+import io
 import json
+import pickle
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,11 +13,14 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from delible.errors import InputError
 from delible.neural.data.examples import tensor_bytes
+from delible.neural.isolation import widened
 
 State = dict[str, Tensor]
+_PACKED = ".packed"
 
 
 def _copied(tensor: Tensor) -> Tensor:
@@ -23,8 +28,37 @@ def _copied(tensor: Tensor) -> Tensor:
     return tensor.detach().to("cpu", copy=True).contiguous()
 
 
+def as_tensors(entries: Mapping[str, Any]) -> State:
+    """A state dict without the lazy weights that have no values yet, and with any extra state as bytes."""
+    packed = {name + _PACKED: _pack(one) for name, one in entries.items() if not isinstance(one, Tensor)}
+    return {name: one for name, one in entries.items() if isinstance(one, Tensor) and not is_lazy(one)} | packed
+
+
+def from_tensors(state: State) -> dict[str, Any]:
+    return {
+        name.removesuffix(_PACKED): _unpack(name, one) if name.endswith(_PACKED) else one for name, one in state.items()
+    }
+
+
+def _pack(value: Any) -> Tensor:
+    torch.save(value, stream := io.BytesIO())
+    return torch.frombuffer(bytearray(stream.getvalue()), dtype=torch.uint8)
+
+
+def _unpack(name: str, packed: Tensor) -> Any:
+    try:
+        return torch.load(io.BytesIO(packed.numpy().tobytes()), map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError):
+        raise InputError(
+            f"{name.removesuffix(_PACKED)} must be made of tensors, numbers, text, lists and dicts, since no other "
+            "object can be read back safely. Change the module's get_extra_state."
+        ) from None
+
+
 def state_of(model: nn.Module) -> State:
-    return {name: _copied(tensor) for name, tensor in model.state_dict().items()}
+    state = {name: _copied(tensor) for name, tensor in as_tensors(model.state_dict()).items()}
+    from_tensors(state)  # so that what could not be read back is refused now
+    return state
 
 
 def training_state(model: nn.Module, optimizer: torch.optim.Optimizer | None) -> State:
@@ -42,7 +76,8 @@ def training_state(model: nn.Module, optimizer: torch.optim.Optimizer | None) ->
 
 def restore(model: nn.Module, optimizer: torch.optim.Optimizer | None, state: State) -> None:
     try:
-        model.load_state_dict(under("model", state))
+        lazy = {name: one for name, one in model.state_dict().items() if is_lazy(one)}
+        model.load_state_dict(lazy | from_tensors(under("model", state)))
     except RuntimeError as error:
         raise InputError(f"The saved weights are not for the model that the recipe builds: {error}") from None
     if optimizer:
@@ -52,7 +87,8 @@ def restore(model: nn.Module, optimizer: torch.optim.Optimizer | None, state: St
         for key, value in (values | {name: value.tolist() for name, value in under("plain", state).items()}).items():
             number, name = key.split(".", 1)
             slots[int(number)][name] = value
-        optimizer.load_state_dict({"state": slots, "param_groups": optimizer.state_dict()["param_groups"]})
+        with widened(model):  # the optimiser casts its state to the weights' precision
+            optimizer.load_state_dict({"state": slots, "param_groups": optimizer.state_dict()["param_groups"]})
 
 
 def prefixed(prefix: str, state: State) -> State:
@@ -63,8 +99,8 @@ def under(prefix: str, state: State) -> State:
     return {name[len(prefix) + 1 :]: tensor for name, tensor in state.items() if name.startswith(f"{prefix}.")}
 
 
-def digest_of(state: Mapping[str, Tensor]) -> str:
-    digest = hashlib.sha256()
+def digest_of(entries: Mapping[str, Any]) -> str:
+    digest, state = hashlib.sha256(), as_tensors(entries)
     for name in sorted(state):
         digest.update(name.encode() + b"\0" + tensor_bytes(state[name]))
     return digest.hexdigest()

@@ -1,0 +1,102 @@
+"""Whose each record of a dataset is."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset, Subset
+
+from delible.errors import InputError
+from delible.exact.ids import id_list
+from delible.messages import listed, log
+from delible.neural.isolation import seeded
+
+POSITIONS, GIVEN, KEY = "positions", "ids", "key "
+_LIKE_AN_ID = re.compile(r"(?i:(^|[_ ])(id|idx|index|u?uid)$|^(ids|author|user|customer|person|patient)$)|[a-z]I[dD]$")
+
+
+class Owners(NamedTuple):
+    ids: list[str]  # one for each record
+    source: str  # POSITIONS, GIVEN, or KEY and the key's name
+
+    def are(self, people: Iterable[str]) -> np.ndarray:
+        """Which records are these people's."""
+        wanted = set(people)
+        return np.array([id_ in wanted for id_ in self.ids], bool)
+
+
+def owners_of(dataset: Any, ids: Any = None) -> Owners:
+    """The given ids, or those under the given key; or else the dataset's `ids`, its key "id", or positions."""
+    check_dataset(dataset)
+    own = listed_ids(dataset) if ids is None else ids
+    keys = keys_of(dataset) if own is None or isinstance(own, str) else []
+    if keys and (key := "id" if own is None else own) in keys:
+        return Owners(as_ids(column(dataset, key)), KEY + key)
+    if own is None:
+        if likely := [key for key in keys if _LIKE_AN_ID.search(str(key))]:
+            log.warning(
+                f"Ids are read as positions, though the samples have {listed(likely)}. Name it as the ids' key."
+            )
+        return Owners(as_ids(range(len(dataset))), POSITIONS)
+    if isinstance(own, str) and len(dataset) != 1:  # with one record, it is that record's id
+        raise InputError(
+            f"The samples have no key {own!r}: " + (f"they have {listed(keys, 12)}." if keys else "they are not dicts.")
+        )
+    if len(given := as_ids(own)) != len(dataset):
+        raise InputError(f"There are {len(given):,} ids for {len(dataset):,} records. Give one id for each record.")
+    return Owners(given, GIVEN)
+
+
+def ids_of(dataset: Any, ids: Any = None) -> list[str]:
+    return owners_of(dataset, ids).ids
+
+
+def as_ids(ids: Any) -> list[str]:
+    if isinstance(ids, list | tuple | set):  # iterating over a tensor gives tensors, which hash by identity
+        ids = [one.item() if isinstance(one, Tensor) and one.numel() == 1 else one for one in ids]
+    return id_list(ids)
+
+
+def own_ids(dataset: Any) -> Any:
+    """The ids that the dataset has by itself, or None."""
+    own = listed_ids(dataset)
+    return column(dataset, "id") if own is None and "id" in keys_of(dataset) else own
+
+
+def listed_ids(dataset: Any) -> Any:
+    if isinstance(dataset, Subset) and (whole := listed_ids(dataset.dataset)) is not None:
+        return [whole[int(position)] for position in dataset.indices]
+    return getattr(dataset, "ids", None)
+
+
+def keys_of(dataset: Any) -> list[str]:
+    """The samples' keys, and any column of a Hugging Face dataset that its format hides."""
+    if not len(dataset):
+        return []
+    if isinstance(dataset, Subset) and hasattr(dataset.dataset, "column_names"):
+        return keys_of(dataset.dataset)
+    with seeded(0):
+        first = dataset[0]
+    return list(dict.fromkeys([*(first if isinstance(first, Mapping) else ()), *getattr(dataset, "column_names", ())]))
+
+
+def column(dataset: Any, key: str) -> list[Any]:
+    if isinstance(dataset, Subset) and hasattr(dataset.dataset, "column_names"):
+        whole = column(dataset.dataset, key)
+        return [whole[int(position)] for position in dataset.indices]
+    if key in getattr(dataset, "column_names", ()):
+        return dataset.with_format("arrow")[key].to_pylist()
+    with seeded(0):
+        return [dataset[position].get(key) for position in range(len(dataset))]
+
+
+def check_dataset(dataset: Any) -> None:
+    if isinstance(dataset, Mapping) and dataset and all(isinstance(key, str) for key in dataset):
+        raise InputError(f"The data must be one Dataset, not a dict of {listed(dataset)}. Choose one split.")
+    if isinstance(dataset, IterableDataset | str) or not all(hasattr(dataset, a) for a in ("__len__", "__getitem__")):
+        hint = " Give its .dataset." if isinstance(dataset, DataLoader) else ""
+        raise InputError(
+            f"The data must be a map-style Dataset of (input, label), not a {type(dataset).__name__}.{hint}"
+        )
