@@ -133,13 +133,14 @@ def test_linked_class_folders(tmp_path):
 OWN_FILE = """
 import torch
 from delible.neural import Recipe
+from torch.utils.data import default_collate
 class Mine:
     def __len__(self):
         return 8
     def __getitem__(self, at):
         return torch.rand(6), at % 3
 data = Mine()
-recipe = Recipe(lambda: torch.nn.Linear(6, 3), 1, workers=1, collate=lambda rows: torch.utils.data.default_collate(rows))
+recipe = Recipe(lambda: torch.nn.Linear(6, 3), 1, workers=1, collate=lambda rows: default_collate(rows))
 """
 
 
