@@ -37,13 +37,13 @@ def id_hash(id_):
     return state
 
 
-def row_keys(ids, rows):
+def row_keys(ids, rows, weights):
     seen, keys = Counter(), []
-    for id_, row in zip(ids, rows, strict=True):
+    for id_, row, weight in zip(ids, rows, weights, strict=True):
         words = struct.unpack(f"<{len(row)}Q", struct.pack(f"<{len(row)}d", *(row + 0.0)))
         key = mix(id_hash(id_) + sum(branch(word, column) for column, word in enumerate(words)) & MASK)
-        keys.append(branch(key, seen[key]) if seen[key] else key)
-        seen[key] += 1
+        keys.append(branch(key, seen[key, weight]) if seen[key, weight] else key)
+        seen[key, weight] += 1
     return keys
 
 
@@ -59,33 +59,39 @@ def labels(rows, centres):
 
 
 def mean(rows, weights):
-    total = sum(weights)
-    return [float(sum(Fraction(x) * w for x, w in zip(column, weights, strict=True)) / total) for column in rows.T]
+    total = sum(map(Fraction, weights))
+    return [
+        float(sum(Fraction(x) * Fraction(w) for x, w in zip(column, weights, strict=True)) / total) for column in rows.T
+    ]
 
 
 def means(rows, weights, centres):
     nearest, new, counts = labels(rows, centres), centres.copy(), [0] * len(centres)
     for cluster in set(nearest):
         own = [weights[row] for row in np.flatnonzero(nearest == cluster)]
-        new[cluster], counts[cluster] = mean(rows[nearest == cluster], own), sum(own)
+        if any(own):
+            new[cluster], counts[cluster] = mean(rows[nearest == cluster], own), math.fsum(own)
     return new, counts
 
 
-def loss(rows, centres):
-    pairs = zip(rows.ravel(), centres[labels(rows, centres)].ravel(), strict=True)
-    return sum((Fraction(x) - Fraction(c)) ** 2 for x, c in pairs)
+def loss(rows, weights, centres):
+    triples = zip(rows.ravel(), centres[labels(rows, centres)].ravel(), np.repeat(weights, rows.shape[1]), strict=True)
+    return sum(Fraction(float(w)) * (Fraction(x) - Fraction(c)) ** 2 for x, c, w in triples)
 
 
-def seeds(rows, keys, weights, k, races, root):
+def seeds(rows, keys, weights, k, races, root, flat=False):
     chosen, nearest = [], [math.inf] * len(rows)
     for round_ in range(k):
         candidates = []
         for race in range(races if round_ else 1):
             race_salt = branch(branch(root, round_), race)
             entries = [
-                (-math.log(uniform(mix(key ^ race_salt))) / (weight * (near if round_ else 1)), row.tolist())
+                (
+                    -math.log(uniform(mix(key ^ race_salt))) / (weight * (near if round_ and not flat else 1)),
+                    row.tolist(),
+                )
                 for row, key, weight, near in zip(rows, keys, weights, nearest, strict=True)
-                if near > 0
+                if near > 0 and weight
             ]
             candidates.append(np.array(min(entries)[1]) if entries else (chosen or [np.zeros(rows.shape[1])])[0])
         after = [[min(near, distance(row, c)) for row, near in zip(rows, nearest, strict=True)] for c in candidates]
@@ -96,9 +102,9 @@ def seeds(rows, keys, weights, k, races, root):
     return np.array(chosen)
 
 
-def lloyd(rows, keys, weights, k, name, seed, races, max_iter, tol):
-    centres = seeds(rows, keys, weights, k, races, salt(seed, f"{name}/race"))
-    variance = np.diag(np.atleast_2d(np.cov(rows.T, fweights=weights, ddof=0))).mean() if len(rows) else 0
+def lloyd(rows, keys, weights, k, name, seed, races, max_iter, tol, flat=False):
+    centres = seeds(rows, keys, weights, k, 1 if flat else races, salt(seed, f"{name}/race"), flat)
+    variance = np.diag(np.atleast_2d(np.cov(rows.T, aweights=weights, ddof=0))).mean() if len(rows) else 0
     for iteration in range(1, max_iter + 1):
         before, (centres, counts) = centres, means(rows, weights, centres)
         if ((centres - before) ** 2).sum() <= tol * variance:
@@ -110,38 +116,54 @@ def races_for(k, trials):
     return trials or 2 + int(math.log(k))
 
 
-def kmeans(ids, rows, n_clusters, random_state=0, n_local_trials=None, n_init=1, max_iter=300, tol=1e-4):
-    keys, races = row_keys(ids, rows), races_for(n_clusters, n_local_trials)
+def kmeans(
+    ids,
+    rows,
+    n_clusters,
+    weights=None,
+    random_state=0,
+    init=None,
+    n_local_trials=None,
+    n_init=1,
+    max_iter=300,
+    tol=1e-4,
+):
+    weights = weights or [1] * len(rows)
+    keys, races = row_keys(ids, rows, weights), races_for(n_clusters, n_local_trials)
     runs = [
-        lloyd(rows, keys, [1] * len(rows), n_clusters, f"run{run}", random_state, races, max_iter, tol)
+        lloyd(rows, keys, weights, n_clusters, f"run{run}", random_state, races, max_iter, tol, init == "random")
         for run in range(n_init)
     ]
-    centres, _, n_iter = min(runs, key=lambda run: loss(rows, run[0]))
+    centres, _, n_iter = min(runs, key=lambda run: loss(rows, weights, run[0]))
     return centres, n_iter
 
 
-def quantized(ids, rows, n_clusters, random_state=0, n_local_trials=None, max_iter=300, epsilon=None, gamma=0.2):
-    (count, width), ones = rows.shape, [1] * len(rows)
+def quantized(
+    ids, rows, n_clusters, weights=None, random_state=0, n_local_trials=None, max_iter=300, epsilon=None, gamma=0.2
+):
+    weights = weights or [1] * len(rows)
+    count, width = rows.shape
     if epsilon is None:
         paper = round(-math.log10(count / (n_clusters * width**1.5)) - 3)
         epsilon = 2.0 ** (paper + round(math.log2(np.ptp(rows, axis=0).max())))
-    races, least = races_for(n_clusters, n_local_trials), gamma * count / n_clusters
-    centres = seeds(rows, row_keys(ids, rows), ones, n_clusters, races, salt(random_state, "run0/race"))
+    races, least = races_for(n_clusters, n_local_trials), gamma * sum(weights) / n_clusters
+    centres = seeds(rows, row_keys(ids, rows, weights), weights, n_clusters, races, salt(random_state, "run0/race"))
     for iteration in range(1, max_iter + 1):
-        new, counts = means(rows, ones, centres)
+        new, counts = means(rows, weights, centres)
         for cluster, size in enumerate(counts):
             if size < least:
                 new[cluster] = (size * new[cluster] + (least - size) * centres[cluster]) / least
         root = branch(salt(random_state, "run0/phase"), iteration)
         phase = np.array([uniform(branch(root, column)) for column in range(width)])
         new = (np.rint(new / epsilon - phase) + phase) * epsilon
-        if loss(rows, new) >= loss(rows, centres):
+        if loss(rows, weights, new) >= loss(rows, weights, centres):
             return centres, iteration
         centres = new
     return centres, max_iter
 
 
-def divide(ids, rows, n_clusters, random_state=0, n_leaves=None, height=1, weighted=True, max_iter=300):
+def divide(ids, rows, n_clusters, weights=None, random_state=0, n_leaves=None, height=1, weighted=True, max_iter=300):
+    weights = weights or [1] * len(rows)
     leaves = n_leaves or 2 ** round(0.3 * math.log2(len(rows)))
     fan = next(fan for fan in range(1, leaves + 1) if fan**height >= leaves)
 
@@ -149,10 +171,10 @@ def divide(ids, rows, n_clusters, random_state=0, n_leaves=None, height=1, weigh
         races = races_for(n_clusters, None)
         return lloyd(rows, keys, weights, n_clusters, f"node{name}/run0", random_state, races, max_iter, 1e-4)
 
-    keys, level = np.array(row_keys(ids, rows), object), []
+    keys, level = np.array(row_keys(ids, rows, weights), object), []
     for leaf in range(leaves):
         own = np.array([(id_hash(id_) >> 32) * leaves >> 32 == leaf for id_ in ids])
-        level.append(node(f"0.{leaf}", rows[own], keys[own], [1] * own.sum()))
+        level.append(node(f"0.{leaf}", rows[own], keys[own], np.array(weights)[own].tolist()))
     for depth in range(1, height + 1):
         families, level = [level[at : at + fan] for at in range(0, len(level), fan)], []
         for number, family in enumerate(families):

@@ -5,21 +5,21 @@ from tests.contract import Contract
 
 
 class TestKMeans(Contract):
-    takes_weights, most_refits = False, 5
+    most_refits = 5
 
     def make(self):
         return KMeans(3)
 
 
 class TestQuantizedKMeans(Contract):
-    takes_weights, most_refits, stride = False, 5, 5
+    most_refits, stride = 5, 5
 
     def make(self):
         return QuantizedKMeans(3)
 
 
 class TestDivideKMeans(Contract):
-    takes_weights, most_refits, stride = False, 20, 5
+    most_refits, stride = 20, 5
 
     def make(self):
         return DivideKMeans(3)

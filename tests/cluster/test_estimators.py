@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from delible import DivideKMeans, EmptyClusterWarning, InputError, KMeans, QuantizedKMeans, UnknownIdError
 from tests.cluster.support import allow_empty_clusters, blobs, every_algorithm, state
 
+NOT_REPEATS = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+    "Repeated rows draw other seeds than weighted ones, as in scikit-learn's own KMeans.",
+)
+
 
 @allow_empty_clusters
-@parametrize_with_checks([KMeans(), QuantizedKMeans(), DivideKMeans()])
+@parametrize_with_checks([KMeans(), QuantizedKMeans(), DivideKMeans()], expected_failed_checks=lambda _: NOT_REPEATS)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -104,7 +110,8 @@ def test_bad_requests_change_nothing(algorithm, call, error, message):
     "model",
     [
         KMeans(n_clusters=0), KMeans(n_clusters=2.5), KMeans(n_clusters=True), KMeans(tol=np.nan), KMeans(max_iter=0),
-        KMeans(n_init="auto"), KMeans(init="random"), KMeans(init=np.ones((2, 3))), KMeans(random_state=-1),
+        KMeans(n_init="all"), KMeans(init="best"), KMeans(init=len), KMeans(algorithm="full"),
+        KMeans(init=np.ones((2, 3))), KMeans(random_state=-1),
         KMeans(n_jobs=0), QuantizedKMeans(epsilon=0), QuantizedKMeans(gamma=2), DivideKMeans(n_leaves=0),
         DivideKMeans(height=0), DivideKMeans(weighted="no"),
     ],
@@ -177,3 +184,32 @@ def test_a_pickle_with_other_memos_is_refitted(monkeypatch):
         patch.setattr("delible.cluster.model.Model.memo_version", 99)
         other_memos = pickle.dumps(model)
     assert state(pickle.loads(other_memos)) == state(model)
+
+
+def test_scikit_learns_other_parameters_change_no_fingerprint(capsys):
+    rows = blobs(200)
+    model = KMeans(3, n_init="auto", algorithm="elkan", copy_x=False, verbose=1, tol=0).fit(rows, None, np.ones(200))
+    assert state(model) == state(KMeans(3, tol=0).fit(sparse.coo_array(rows)))
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[-2:] == [
+        f"Iteration {model.n_iter_ - 1}, inertia {model.inertia_}.",
+        f"Converged at iteration {model.n_iter_ - 1}: strict convergence.",
+    ]
+    assert state(KMeans(3, init="random", n_init="auto").fit(rows)) == state(
+        KMeans(3, init="random", n_init=10).fit(rows)
+    )
+
+
+@pytest.mark.parametrize("weight", [1e-60, 1e60, -1, np.nan])
+def test_a_weight_out_of_range_is_refused(weight):
+    model, rows = KMeans(2).fit(blobs(20)), blobs(2)
+    for call in (model.fit, model.score, partial(model.add, ids=[1, 2])):
+        with pytest.raises(InputError, match="sample_weight must"):
+            call(rows, sample_weight=[1, weight])
+
+
+def test_forgetting_by_position_warns_if_ids_may_have_been_passed_as_y():
+    model = KMeans(2).fit(blobs(6), [3, 1, 2, 5, 0, 4])
+    with pytest.warns(UserWarning, match=r"fit\(X, ids=") as caught:
+        model.forget([3])
+    assert caught[0].filename == __file__

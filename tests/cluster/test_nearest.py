@@ -5,7 +5,7 @@ import pytest
 
 from delible.cluster import predict
 from delible.cluster.points import allocate, fill
-from delible.cluster.rows import Shard
+from delible.cluster.rows import RowBlock
 from tests.cluster import naive
 
 
@@ -27,7 +27,7 @@ def test_margins_never_exceed_the_true_ones(seed):
     rows = random.normal(size=(400, width)) + random.integers(2, size=(400, 1)) * 10.0 ** (seed // 3)
     rows[:3] *= [[1e13], [1e16], [1e40]]
     points = allocate(len(rows), rows)
-    window, shard = (fill(points, 0, rows), Shard(points, np.arange(400, dtype=np.uint32)))
+    window, shard = (fill(points, 0, rows), RowBlock(points, np.arange(400, dtype=np.uint32)))
     centres = rows[1:21].copy()
     for _ in range(3):
         shard.assign(centres, window, 0.0)

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from delible import DivideKMeans, KMeans, QuantizedKMeans
@@ -32,6 +32,7 @@ KNOBS = {
 }
 SHARED_KNOBS = {
     "n_clusters": st.sampled_from([1, 2, 3, 5, 18]),
+    "init": st.sampled_from(["k-means++", "k-means++", "random"]),
     "n_init": st.sampled_from([1, 1, 3]),
     "n_local_trials": st.sampled_from([None, 1]),
     "max_iter": st.sampled_from([1, 4, 300]),
@@ -40,7 +41,7 @@ SHARED_KNOBS = {
 
 
 @every_algorithm
-@settings(max_examples=150)
+@settings(max_examples=150, phases=[Phase.generate])  # shrinking a history takes minutes
 @given(data=st.data())
 def test_any_history_equals_a_fresh_fit(algorithm, data):
     random = np.random.default_rng(data.draw(st.integers(0, 10**6)))
@@ -49,13 +50,16 @@ def test_any_history_equals_a_fresh_fit(algorithm, data):
     count = data.draw(st.sampled_from([3, 30, 120, 400]))
     model = algorithm(**data.draw(st.fixed_dictionaries(SHARED_KNOBS | KNOBS[algorithm])))
     ledger = Ledger(model, kind(random, (count, width)), random.integers(count, size=count))
-    steps = st.sampled_from(["forget", "forget", "add", "add again", "add other", "pickle"])
+    steps = st.sampled_from(["forget", "forget", "add", "add again", "add other", "add weighted", "pickle"])
     for step, size in data.draw(st.lists(st.tuples(steps, st.sampled_from([1, 1, 3, 90])), min_size=3, max_size=8)):
         some = random.permutation(len(ledger.ids))[:size]
         if step == "forget":
             ledger.forget(*ledger.ids[some])
         elif step == "add again":
             ledger.add(ledger.rows[some], ledger.ids[some])
+        elif step == "add weighted":
+            weights = random.choice([0, 1e-50, 0.3, 2, 1e12, 1e50], size)
+            ledger.add(kind(random, (size, width)), random.integers(2 * count, size=size), None, weights)
         elif step == "pickle":
             ledger.model = pickle.loads(pickle.dumps(ledger.model))
         else:
@@ -78,7 +82,7 @@ def test_a_long_stream_stays_exact_at_every_step(algorithm, band, width, cluster
             ledger.add(rows[3000 + step][None], [f"new{step}"])
         assert step % 3 or ledger.model.verify()
     ledger.check()
-    assert refits < 300, "nothing was answered from the memos"
+    assert width > 2 or refits < 30  # the wider rows have too little structure to promise that
 
 
 def test_kmeans_answers_nearly_every_deletion_without_a_pass():

@@ -14,6 +14,7 @@ CASES = [
     (KMeans, naive.kmeans, {}),
     (KMeans, naive.kmeans, {"n_local_trials": 1, "max_iter": 3}),
     (KMeans, naive.kmeans, {"n_init": 3, "tol": 0.02}),
+    (KMeans, naive.kmeans, {"init": "random", "n_init": 2}),
     (QuantizedKMeans, naive.quantized, {}),
     (QuantizedKMeans, naive.quantized, {"epsilon": 0.01, "gamma": 1}),
     (DivideKMeans, naive.divide, {}),
@@ -33,26 +34,30 @@ DATA = {
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_model_after_erasures_equals_its_twin_on_the_rest(algorithm, twin, knobs, data, seed):
     rows, ids = DATA[data], [f"person {number // 3}" for number in range(150)]
-    model = algorithm(4, random_state=seed, **knobs).fit(rows, ids=ids)
+    weights = np.random.default_rng(0).choice([0, 0.375, 1, 3, 7.25], 150) if seed else np.ones(150)
+    model = algorithm(4, random_state=seed, **knobs).fit(rows, None, weights, ids=ids)
     model.forget("person 0")
-    centres, n_iter = twin(ids[3:], rows[3:], 4, random_state=seed, **knobs)
+    centres, n_iter = twin(ids[3:], rows[3:], 4, weights[3:].tolist(), random_state=seed, **knobs)
     assert model.cluster_centers_.tolist() == centres.tolist()
     assert model.n_iter_ == n_iter
     assert model.labels_.tolist() == naive.labels(rows[3:], centres).tolist()
 
 
 @pytest.mark.parametrize("knobs", [{}, {"tol": 0}, {"tol": 0.01}, {"max_iter": 3}])
-def test_kmeans_is_scikit_learns_lloyd_from_the_same_centres(knobs):
+@pytest.mark.parametrize("weighted", [False, True])
+def test_kmeans_is_scikit_learns_lloyd_from_the_same_centres(knobs, weighted):
+    weights = np.random.default_rng(0).random(2000) if weighted else np.ones(2000)
     rows = blobs(2000, 6, spread=1.0)
-    ours = KMeans(5, init=rows[:5], **knobs).fit(rows)
+    ours = KMeans(5, init=rows[:5], **knobs).fit(rows, None, weights)
     ours.forget(range(1990, 2000))
-    theirs = cluster.KMeans(5, init=rows[:5], n_init=1, **knobs).fit(rows[:1990])
+    theirs = cluster.KMeans(5, init=rows[:5], n_init=1, **knobs).fit(rows[:1990], None, weights[:1990])
     assert ours.labels_.tolist() == theirs.labels_.tolist()
     assert ours.n_iter_ == theirs.n_iter_
     # scikit-learn rounds as it sums, so its centres are only close to the true means.
     np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, rtol=0, atol=1e-13)
     np.testing.assert_allclose(ours.transform(rows), theirs.transform(rows), rtol=1e-9)
-    assert ours.score(rows) == pytest.approx(theirs.score(rows), rel=1e-12)
+    assert ours.score(rows, None, weights) == pytest.approx(theirs.score(rows, None, weights), rel=1e-12)
+    assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=1e-12)
 
 
 @allow_empty_clusters

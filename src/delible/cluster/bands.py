@@ -18,7 +18,8 @@ import numpy as np
 import delible.compute.simd as simd
 from delible.cluster.margins import STANDING, eroded, margin_of, measure_drift, rank_strictly, rerank, two_largest
 from delible.cluster.nearest import BATCH, Batch, Targets, aim, new_targets, rank_batch
-from delible.cluster.points import Points, Tally, copy, count_in, prefetch_row
+from delible.cluster.points import Points, copy, prefetch_row
+from delible.cluster.tally import Tally, count_in
 from delible.compute.jit import helper, inline, pinned
 
 _LAYERS = 8
@@ -253,8 +254,8 @@ def _rank_few(points: Points, bands: Bands, spent: int, move: Move) -> None:
         before = standing.label
         rerank(points, standing, move.centres)
         if standing.label != before:
-            count_in(move.tally, before, points, standing.row, -1)
-            count_in(move.tally, standing.label, points, standing.row, 1)
+            count_in(move.tally, simd.as_index(before), points, simd.as_index(standing.row), -1)
+            count_in(move.tally, simd.as_index(standing.label), points, simd.as_index(standing.row), 1)
 
 
 @helper

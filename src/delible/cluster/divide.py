@@ -13,10 +13,12 @@ import numpy as np
 
 from delible.cluster.lloyd import LloydRun
 from delible.cluster.points import Points, allocate, fill
-from delible.cluster.rows import Change, FixedSource, Population, Source
+from delible.cluster.rows import Change, FixedRows, Population, RowSource
 from delible.cluster.run import BestRun, Memos
 from delible.cluster.settings import Settings
 from delible.exact.keys import part_of
+
+_MOST_COPIES = 2.0**31  # that exact sums have room for
 
 
 def default_leaves(rows: int) -> int:
@@ -33,18 +35,18 @@ def level_sizes(leaves: int, height: int) -> tuple[int, list[int]]:
 
 
 def _settle_leaf(
-    settings: Settings, width: int, runs: dict[int, BestRun] | None, leaf: int, source: Source
+    settings: Settings, width: int, runs: dict[int, BestRun] | None, leaf: int, source: RowSource
 ) -> tuple[int, np.ndarray, np.ndarray, bool]:
     """`runs` keeps the leaves' runs for the next change, if there will be one in this process."""
     run = (runs and runs.get(leaf)) or BestRun(LloydRun, settings, width, f"node0.{leaf}/")
     refit = run.settle(source)
     if runs is not None:
         runs[leaf] = run
-    return leaf, run.centres, run.counts, refit
+    return leaf, run.centres, run.weights, refit
 
 
 class Tree:
-    """A `Clustering`. Its memos are each node's centres and counts; a leaf's own run is scratch memory."""
+    """A `Clustering`. Its memos are each node's centres and weights; a leaf's own run is scratch memory."""
 
     def __init__(self, settings: Settings, width: int) -> None:
         self._settings, self._width = settings, width
@@ -57,7 +59,7 @@ class Tree:
         self._slots: dict[tuple[int, int], Points] = {}  # for each parent's input; the weights are views
         self._fan, sizes = level_sizes(leaves, self._settings.height)
         self._centres: list[np.ndarray] = [np.zeros((size, self._settings.n_clusters, self._width)) for size in sizes]
-        self._counts: list[np.ndarray] = [np.zeros((size, self._settings.n_clusters), np.int64) for size in sizes]
+        self._weights: list[np.ndarray] = [np.zeros((size, self._settings.n_clusters)) for size in sizes]
 
     def amend(self, change: Change) -> None:
         places = defaultdict(list)
@@ -78,8 +80,8 @@ class Tree:
         stale, self._stale, refit = list(self._stale), set(), False
         settle = partial(_settle_leaf, self._settings, self._width, self._runs if source.live else None)
         new = sum(leaf not in self._runs for leaf in stale)
-        for leaf, centres, counts, passed in source.over_leaves(settle, stale, leaves, new):
-            self._centres[0][leaf], self._counts[0][leaf], refit = centres, counts, refit or passed
+        for leaf, centres, weights, passed in source.over_leaves(settle, stale, leaves, new):
+            self._centres[0][leaf], self._weights[0][leaf], refit = centres, weights, refit or passed
         nodes = set(stale)
         for level in range(1, len(self._centres)):
             nodes = {node // self._fan for node in nodes}
@@ -90,32 +92,35 @@ class Tree:
     def _fit_parent(self, level: int, node: int) -> None:
         children = slice(node * self._fan, (node + 1) * self._fan)
         centres = self._centres[level - 1][children].reshape(-1, self._width)
-        counts = self._counts[level - 1][children].reshape(-1)
+        weights = self._weights[level - 1][children].reshape(-1)
         if (points := self._slots.get((level, node))) is None:
             # A centre's place is its key: unlike its values, that does not move with each deletion.
             points = allocate(len(centres), centres)._replace(keys=np.arange(len(centres), dtype=np.uint64))
-            self._slots[level, node] = points = points._replace(weights=counts) if self._settings.weighted else points
-        members = counts.nonzero()[0].astype(np.uint32)
+            self._slots[level, node] = points = points._replace(weights=weights) if self._settings.weighted else points
+        members = weights.nonzero()[0].astype(np.uint32)
+        points = points._replace(most_copies=_MOST_COPIES if weights.sum() <= _MOST_COPIES else 1.0)
         run = BestRun(LloydRun, self._settings, self._width, f"node{level}.{node}/")
-        run.settle(FixedSource(points, members, fill(points, 0, centres)))
-        self._centres[level][node], self._counts[level][node], self.n_iter = (run.centres, run.counts, run.n_iter)
+        run.settle(FixedRows(points, members, fill(points, 0, centres)))
+        self._centres[level][node], self._weights[level][node], self.n_iter = (run.centres, run.weights, run.n_iter)
 
     @property
     def centres(self) -> np.ndarray:
         return self._centres[-1][0]
 
     @property
-    def counts(self) -> np.ndarray:
-        return self._counts[-1][0]
+    def weights(self) -> np.ndarray:
+        return self._weights[-1][0]
 
     def memos(self) -> Memos:
         memos = {"n_iter": np.array([self.n_iter], np.int64)}
-        for level, (centres, counts) in enumerate(zip(self._centres, self._counts, strict=True)):
-            memos[f"{level}.centres"], memos[f"{level}.counts"] = (centres.copy(), counts.copy())
+        for level, (centres, weights) in enumerate(zip(self._centres, self._weights, strict=True)):
+            whole = weights.max() <= _MOST_COPIES and not (weights % 1).any()
+            memos[f"{level}.centres"] = centres.copy()
+            memos[f"{level}.counts"] = weights.astype(np.int64 if whole else np.float64)
         return memos
 
     def restore(self, memos: Memos) -> None:
         self._plant(len(memos["0.centres"]))
         self._stale, self.n_iter = set(), int(memos["n_iter"][0])
-        for level, (centres, counts) in enumerate(zip(self._centres, self._counts, strict=True)):
-            centres[:], counts[:] = memos[f"{level}.centres"], memos[f"{level}.counts"]
+        for level, (centres, weights) in enumerate(zip(self._centres, self._weights, strict=True)):
+            centres[:], weights[:] = memos[f"{level}.centres"], memos[f"{level}.counts"]

@@ -1,41 +1,48 @@
 """scikit-learn estimators over the exact k-means algorithms."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from delible.base.estimator import ExactEstimator
-from delible.base.inputs import checked_jobs, seed_of
+from delible.base.inputs import checked_jobs, checked_weights, seed_of
 from delible.base.model import Erasure
 from delible.base.records import Batch
 from delible.cluster import predict
 from delible.cluster.model import Model
+from delible.cluster.points import check_weights
+from delible.cluster.run import BestRun
 from delible.cluster.settings import Settings
 from delible.compute.threads import thread_count
-from delible.errors import EmptyClusterWarning
+from delible.errors import EmptyClusterWarning, InputError
 
 __all__ = ["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"]
+
+_NOT_SETTINGS = ("n_jobs", "algorithm", "copy_x", "verbose")  # they change no result
 
 
 class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, ExactEstimator):
     _algorithm: ClassVar[str]
     _forget_depth = 3
 
-    def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
         """Cluster a copy of `X`.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             Finite numbers within ±1e100. It may have no rows if `ids` is given.
         y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            Kept with the rows. Each is 0, or from 1e-50 to 1e50.
         ids : array-like of shape (n_samples,), default=None
             Who owns each row: strings or integers, compared as text. They may repeat.
             The default is each row's position here, which never shifts.
         """
-        self._fit(X, y, ids, None)._warn_if_empty()
+        self._fit(X, y, ids, sample_weight)._warn_if_empty()
         return self
 
     def _new_model(self, batch: Batch) -> Model:
@@ -55,30 +62,32 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         self._warn_if_empty()
         return erasure
 
-    def add(self, X: Any, *, ids: Any) -> Self:
+    def add(self, X: Any, *, ids: Any, sample_weight: Any = None) -> Self:
         """Add rows, in place. The model becomes exactly a fit with them.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
         ids : array-like of shape (n_samples,)
             Who owns each row. An id that is already there gains rows.
+        sample_weight : array-like of shape (n_samples,), default=None
         """
-        self._add(X, None, ids, None)._warn_if_empty()
+        self._add(X, None, ids, sample_weight)._warn_if_empty()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The nearest centre of each row; of two equally near, the first."""
-        return self._at_centres(predict.labels, X)
+        return predict.labels(*self._with_centres(X))
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each centre, of shape (n_samples, n_clusters)."""
-        return self._at_centres(predict.all_distances, X)
+        return predict.all_distances(*self._with_centres(X))
 
-    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
-        """Minus the total squared distance from the rows to their nearest centres."""
-        assert sample_weight is None
-        return -self._at_centres(predict.inertia, X)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the total weighted squared distance from the rows to their nearest centres."""
+        values, centres, threads = self._with_centres(X)
+        check_weights(weights := checked_weights(sample_weight, len(values)))
+        return -predict.inertia(values, centres, threads, weights)
 
     @property
     def cluster_centers_(self) -> np.ndarray:
@@ -92,7 +101,7 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
 
     @property
     def inertia_(self) -> float:
-        """The total squared distance from the kept rows to their nearest centres."""
+        """The total weighted squared distance from the kept rows to their nearest centres."""
         return self._read(lambda records, state: state.inertia(records))
 
     @property
@@ -109,19 +118,21 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
 
-    def _at_centres(self, function: Any, X: Any) -> Any:
+    def _with_centres(self, X: Any) -> tuple[np.ndarray, np.ndarray, int]:
         values, centres = self._apply(X, lambda values, state: (values, state.result()))
-        return function(values, centres, thread_count(checked_jobs(self.n_jobs)))
+        return values, centres, thread_count(checked_jobs(self.n_jobs))
 
     def _settings(self) -> Settings:
-        params = self.get_params(deep=False)
-        del params["n_jobs"]
-        if isinstance(params["init"], str) and params["init"] == "k-means++":
+        params = {name: value for name, value in self.get_params(deep=False).items() if name not in _NOT_SETTINGS}
+        init = params["init"] if isinstance(params["init"], str) else None
+        if init == "k-means++":
             params["init"] = None
+        if isinstance(params["n_init"], str) and params["n_init"] == "auto":
+            params["n_init"] = 10 if init == "random" else 1
         return Settings(self._algorithm, seed=seed_of(params.pop("random_state")), **params)
 
     def _warn_if_empty(self) -> None:
-        counts = self._read(lambda _, state: state.clustering.counts.tolist())
+        counts = self._read(lambda _, state: state.clustering.weights.tolist())
         if empty := counts.count(0):
             warnings.warn(
                 f"{empty} of the {len(counts)} clusters have no rows, and keep their last centre. "
@@ -141,12 +152,13 @@ class KMeans(_ExactKMeans):
     Parameters
     ----------
     n_clusters : int, default=8
-    init : "k-means++" or array-like of shape (n_clusters, n_features), default="k-means++"
+    init : "k-means++", "random" or array-like of shape (n_clusters, n_features), default="k-means++"
+        "random" takes rows with distinct values, by weight.
         Given centres are a setting, so they do not forget the rows that they came from.
     n_local_trials : int, default=None
         Candidates for each seed. None is 2 + ln(n_clusters), as in scikit-learn; 1 is plain k-means++.
-    n_init : int, default=1
-        Runs to keep up to date; the one with the least loss is the model.
+    n_init : int or "auto", default=1
+        Runs to keep up to date; the one with the least loss is the model. "auto" is 10 for init="random", else 1.
     max_iter : int, default=300
     tol : float, default=1e-4
         Stop when the centres' total squared shift is at most this times the columns' mean variance.
@@ -154,6 +166,11 @@ class KMeans(_ExactKMeans):
         None or a generator is drawn once, into `seed_`.
     n_jobs : int, default=None
         Threads. None is all cores, or OMP_NUM_THREADS if that is less. It never changes a result.
+    verbose : int, default=0
+        Print each iteration's inertia after a fit.
+    copy_x : bool, default=True
+    algorithm : "lloyd" or "elkan", default="lloyd"
+        These two are scikit-learn's, and change nothing: `X` is always copied, and both names give one result.
 
     Examples
     --------
@@ -165,6 +182,7 @@ class KMeans(_ExactKMeans):
     """
 
     _algorithm = "kmeans"
+    verbose, copy_x, algorithm = 0, True, "lloyd"  # for pickles from before these were taken
 
     def __init__(
         self,
@@ -172,14 +190,38 @@ class KMeans(_ExactKMeans):
         *,
         init: Any = "k-means++",
         n_local_trials: int | None = None,
-        n_init: int = 1,
+        n_init: int | str = 1,
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        verbose: int = 0,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
     ) -> None:
         self.n_clusters, self.init, self.n_local_trials, self.n_init = (n_clusters, init, n_local_trials, n_init)
         self.max_iter, self.tol, self.random_state, self.n_jobs = (max_iter, tol, random_state, n_jobs)
+        self.verbose, self.copy_x, self.algorithm = verbose, copy_x, algorithm
+
+    def _new_model(self, batch: Batch) -> Model:
+        if not isinstance(self.algorithm, str) or self.algorithm not in ("lloyd", "elkan"):
+            raise InputError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}.")
+        model = super()._new_model(batch)
+        if self.verbose:
+            print(*_account(model, batch), sep="\n")
+        return model
+
+
+def _account(model: Model, batch: Batch) -> Iterator[str]:
+    """The iterations of the best run, in scikit-learn's words."""
+    path = model.read(lambda _, state: cast(BestRun, state.clustering).path())
+    yield "Initialization complete"
+    for iteration, centres in enumerate(path[:-1]):
+        yield f"Iteration {iteration}, inertia {predict.inertia(batch.values, centres, model.threads, batch.weights)}."
+    if not (shift := ((path[-1] - path[-2]) ** 2).sum()):
+        yield f"Converged at iteration {len(path) - 2}: strict convergence."
+    elif len(path) <= model.settings.max_iter:
+        yield f"Converged at iteration {len(path) - 2}: center shift {shift} within tolerance."
 
 
 class QuantizedKMeans(_ExactKMeans):
@@ -208,7 +250,7 @@ class QuantizedKMeans(_ExactKMeans):
         gamma: float = 0.2,
         init: Any = "k-means++",
         n_local_trials: int | None = None,
-        n_init: int = 1,
+        n_init: int | str = 1,
         max_iter: int = 300,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -246,7 +288,7 @@ class DivideKMeans(_ExactKMeans):
         weighted: bool = True,
         init: Any = "k-means++",
         n_local_trials: int | None = None,
-        n_init: int = 1,
+        n_init: int | str = 1,
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: Any = 0,

@@ -11,9 +11,9 @@ import numpy as np
 
 import delible.compute.simd as simd
 from delible.cluster.points import Points, copy, separation
-from delible.cluster.rows import Source
+from delible.cluster.rows import RowSource
 from delible.cluster.run import Run
-from delible.cluster.trace import Trace, recall
+from delible.cluster.trace import Trace, recall, total_weight
 from delible.compute.jit import helper, pinned
 from delible.compute.simd import LANES, load, splat
 from delible.exact.sums import value_of
@@ -29,7 +29,7 @@ class Rules(NamedTuple):
 
 
 class LloydRun(Run):
-    def advance(self, source: Source, iteration: int) -> int:
+    def advance(self, source: RowSource, iteration: int) -> int:
         if self.rules is None:
             settings, seeding = self.settings, self.seeding
             scored = settings.n_init > 1
@@ -62,7 +62,7 @@ def _step(trace: Trace, iteration: int) -> float:
     """Move to an iteration's means, and return the total squared shift. An empty cluster stays put."""
     shift = 0.0
     for cluster in range(len(trace.current)):
-        filled = trace.counts[iteration, cluster] > 0
+        filled = trace.weights[iteration, cluster] > 0
         copy((trace.means if filled else trace.centres)[iteration, cluster], trace.current[cluster])
         shift += separation(trace.current, trace.centres[iteration], cluster)
     return shift
@@ -72,15 +72,13 @@ def _step(trace: Trace, iteration: int) -> float:
 def _variance(trace: Trace, rules: Rules) -> float:
     """The mean variance of the columns: the mean squared distance from the first seed, less the mean's."""
     clusters, width = trace.current.shape
-    count = 0
-    for cluster in range(clusters):
-        count += trace.counts[0, cluster]
+    total = total_weight(trace)
     squares = splat(0.0)
     for column in range(0, width, LANES):
         seed, offset = load(rules.seeds, column, width - column), splat(0.0)
         for cluster in range(clusters):
-            if trace.counts[0, cluster]:
+            if trace.weights[0, cluster]:
                 mean = load(trace.means[0, cluster], column, width - column)
-                offset = offset + (mean - seed) * splat(trace.counts[0, cluster] / count)
+                offset = offset + (mean - seed) * splat(trace.weights[0, cluster] / total)
         squares = squares + offset * offset
-    return max(0.0, value_of(rules.totals[0, 0]) / max(count, 1) - simd.lane_sum(squares)) / width
+    return max(0.0, value_of(rules.totals[0, 0]) / (total or 1.0) - simd.lane_sum(squares)) / width

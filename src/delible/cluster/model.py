@@ -9,7 +9,7 @@ from delible.base.model import Erasure, Memos
 from delible.base.records import Batch
 from delible.cluster import predict
 from delible.cluster.algorithms import MEMO_VERSION, new_clustering
-from delible.cluster.points import Points, check_values
+from delible.cluster.points import Points, check_values, check_weights
 from delible.cluster.records import LiveRows, PointRecords
 from delible.cluster.settings import Settings
 from delible.compute.threads import split, spread
@@ -65,6 +65,7 @@ class Model(model.Model[PointRecords, Clusters]):
     memo_version = MEMO_VERSION
 
     def new_records(self, batch: Batch) -> PointRecords:
+        check_weights(batch.weights)
         return PointRecords(batch, self.threads)
 
     def new_state(self) -> Clusters:
@@ -72,6 +73,7 @@ class Model(model.Model[PointRecords, Clusters]):
 
     def add(self, batch: Batch) -> None:
         check_values(batch.values)  # before the change begins, so that bad rows do not cost a refit
+        check_weights(batch.weights)
         super().add(batch)
 
     def centres(self) -> np.ndarray:

@@ -11,7 +11,8 @@ import numpy as np
 
 import delible.compute.simd as simd
 from delible.cluster.margins import ABSOLUTE, eroded, margin_of, measure_drift, rank_strictly, two_largest
-from delible.cluster.points import SKETCH_FLOOR, Points, Tally, copy, count_in, sketch_lanes
+from delible.cluster.points import SKETCH_FLOOR, Points, copy, sketch_lanes
+from delible.cluster.tally import Tally, count_in
 from delible.compute.jit import helper, inline, pinned
 from delible.compute.simd import LANES, if_less, item, load16, muladd, splat, store
 

@@ -13,12 +13,14 @@ from delible.compute.jit import inline, pinned
 from delible.compute.simd import LANES, load, splat, store
 from delible.compute.threads import split, spread
 from delible.errors import InputError
-from delible.exact.sums import LARGEST, NO_WINDOW, Window, add_lanes, window_for
+from delible.exact.sums import LARGEST, NO_WINDOW, Window, window_for
 
 #: A row whose sketch has a greater squared length is left to the strict distance.
 SKETCH_LIMIT = 1e24
 #: Smaller sketch values become zero, since products that underflow are very slow.
 SKETCH_FLOOR = 1e-12
+#: Greater weights are refused: their squared distances, summed, could pass the top place of a total.
+HEAVIEST = 1e50
 
 
 class Points(NamedTuple):
@@ -27,7 +29,8 @@ class Points(NamedTuple):
     wide: np.ndarray  # (slots or 0, width) float64
     narrow: np.ndarray  # (slots or 0, width) float32
     keys: np.ndarray  # the source of each row's random numbers
-    weights: np.ndarray  # how many rows each stands for; empty when all are 1, and 0 never occurs
+    weights: np.ndarray  # float64; empty when all are 1
+    most_copies: float  # a whole weight up to this is counted as so many copies of the row
     alive: np.ndarray
     # The sketch, (values − origin) × scale in float32, only ever proposes. No result depends on its frame.
     sketch: np.ndarray
@@ -55,7 +58,8 @@ def allocate(slots: int, sample: np.ndarray, narrow: bool = False) -> Points:
         wide=np.empty((0 if narrow else slots, width)),
         narrow=np.empty((slots if narrow else 0, width), np.float32),
         keys=np.zeros(slots, np.uint64),
-        weights=np.empty(0, np.int64),
+        weights=np.empty(0),
+        most_copies=1.0,
         alive=np.zeros(slots, np.bool_),
         sketch=np.empty(slots * width + 4, np.float32)[:-4].reshape(slots, width),  # it is read 4 columns at a time
         lengths=np.empty(slots, np.float32),
@@ -82,13 +86,29 @@ def fill(
             smallest, largest = _fill(points, first + start, chunk)
             if not largest <= LARGEST:
                 raise _bad_value(chunk, start)
-            window = window.union(window_for(smallest, largest))
+            weights = points.weights[first + start : first + start + len(chunk)]
+            window = window.union(window_for(smallest, largest)).union(
+                _weighted_window(points, weights, smallest, largest)
+            )
             if visit:
                 visit(start, chunk)
         return window
 
     parts = split(len(values), values.shape[1], threads) if threads > 1 else [slice(0, len(values))]
     return functools.reduce(Window.union, spread(fill_part, parts, threads))
+
+
+def _weighted_window(points: Points, weights: np.ndarray, smallest: float, largest: float) -> Window:
+    """The places for the weights that are not counted as copies, and for their whole products with the values."""
+    if not len(weights) or not len(weights := weights[(weights > points.most_copies) | (weights % 1 > 0)]):
+        return NO_WINDOW
+    least, most = weights.min(), weights.max()
+    return window_for(max(least * min(1, smallest * 2.0**-54), 5e-324), most * max(1, 2 * largest))
+
+
+def check_weights(weights: np.ndarray | None) -> None:
+    if weights is not None and ((weights > HEAVIEST) | ((weights > 0) & (weights < 1 / HEAVIEST))).any():
+        raise InputError(f"Each sample_weight must be 0, or from {1 / HEAVIEST:g} to {HEAVIEST:g}. Rescale them.")
 
 
 def check_values(values: np.ndarray) -> None:
@@ -165,8 +185,8 @@ def prefetch_row(points: Points, row: int) -> None:
 
 
 @inline
-def weight_of(points: Points, row: int) -> int:
-    return points.weights[row] if len(points.weights) else 1
+def weight_of(points: Points, row: int) -> float:
+    return points.weights[row] if len(points.weights) else 1.0
 
 
 @inline
@@ -235,27 +255,7 @@ def same(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 class Tally(NamedTuple):
-    """Each cluster's exact column sums and its count of rows."""
-
-    sums: np.ndarray  # (clusters, limbs, padded width)
+    sums: np.ndarray  # (clusters, limbs, sum_columns)
     counts: np.ndarray
     low: int  # the window's first place
     changed: np.ndarray  # set for each cluster that gains or loses a row
-
-
-def new_tally(sums: np.ndarray, counts: np.ndarray, low: int) -> Tally:
-    return Tally(sums, counts, low, np.ones(len(counts), np.bool_))
-
-
-#: For a sweep that only labels.
-NO_TALLY = new_tally(np.empty((0, 0, 0), np.int64), np.empty(0, np.int64), 0)
-
-
-@inline
-def count_in(tally: Tally, cluster: int, points: Points, row: int, sign: int) -> None:
-    """Add a row to a cluster, or with sign −1 take it out."""
-    times = sign * weight_of(points, row)
-    tally.counts[cluster] += times
-    tally.changed[cluster] = True
-    for column in range(0, len(points.origin), LANES):
-        add_lanes(tally.sums[cluster], tally.low, column, row_lanes(points, row, column), times)

@@ -7,8 +7,9 @@ import numpy as np
 
 import delible.compute.simd as simd
 from delible.cluster.nearest import Pass, new_targets, sweep
-from delible.cluster.points import NO_TALLY, Points, allocate, check_values, distances, fill
+from delible.cluster.points import Points, allocate, check_values, distances, fill, weight_of
 from delible.cluster.rows import new_standings
+from delible.cluster.tally import NO_TALLY
 from delible.compute.jit import kernel
 from delible.compute.threads import split, spread
 from delible.errors import InputError
@@ -26,7 +27,7 @@ def label_slots(points: Points, slots: np.ndarray, centres: np.ndarray) -> np.nd
 
 
 def total_slots(points: Points, slots: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The exact total of the squared distances to the nearest centre."""
+    """The exact total of the weighted squared distances to the nearest centre."""
     return total_labelled(points, slots, label_slots(points, slots, centres), centres)
 
 
@@ -40,8 +41,8 @@ def labels(values: np.ndarray, centres: np.ndarray, threads: int) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int32), *_by_block(label_slots, values, centres, threads)])
 
 
-def inertia(values: np.ndarray, centres: np.ndarray, threads: int) -> float:
-    return value_of(sum(_by_block(total_slots, values, centres, threads), np.zeros(PLACES, np.int64)))
+def inertia(values: np.ndarray, centres: np.ndarray, threads: int, weights: np.ndarray | None = None) -> float:
+    return value_of(sum(_by_block(total_slots, values, centres, threads, weights), np.zeros(PLACES, np.int64)))
 
 
 def all_distances(values: np.ndarray, centres: np.ndarray, threads: int) -> np.ndarray:
@@ -54,7 +55,11 @@ def all_distances(values: np.ndarray, centres: np.ndarray, threads: int) -> np.n
 
 
 def _by_block(
-    function: Callable[[Points, np.ndarray, np.ndarray], Result], values: np.ndarray, centres: np.ndarray, threads: int
+    function: Callable[[Points, np.ndarray, np.ndarray], Result],
+    values: np.ndarray,
+    centres: np.ndarray,
+    threads: int,
+    weights: np.ndarray | None = None,
 ) -> list[Result]:
     """`function` of each block of rows in turn, so that only a block is ever copied."""
     step = max(1024, _BLOCK_VALUES // values.shape[1])
@@ -68,6 +73,8 @@ def _by_block(
             except InputError:
                 check_values(values)  # the same error, with the row's number in the whole
                 raise
+            if weights is not None:
+                points = points._replace(weights=weights[start : start + len(block)])
             results.append(function(points, np.arange(len(block), dtype=np.uint32), centres))
         return results
 
@@ -85,7 +92,8 @@ def _add_distances(
         count = min(256, len(slots) - first)
         for index in range(count):
             label = simd.as_index(labels[first + index])
-            block[index] = distances(points, slots[first + index], centres, label, label)[0]
+            row = slots[first + index]
+            block[index] = weight_of(points, row) * distances(points, row, centres, label, label)[0]
         add_values(total, block, count, 1)
 
 

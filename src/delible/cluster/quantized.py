@@ -11,10 +11,10 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from delible.cluster.points import Points, copy
-from delible.cluster.rows import Population, Source
+from delible.cluster.rows import Population, RowSource
 from delible.cluster.run import Run
 from delible.cluster.settings import Settings
-from delible.cluster.trace import Trace, add_loss, recall
+from delible.cluster.trace import Trace, add_loss, recall, total_weight
 from delible.compute.jit import helper, pinned
 from delible.exact.keys import branch, salt, uniform
 from delible.exact.sums import PLACES, is_less
@@ -32,7 +32,7 @@ class Rules(NamedTuple):
     start: np.ndarray
     max_iter: int
     pitch: float
-    least: float  # a cluster with fewer rows is pulled towards its previous centre
+    gamma: float  # a cluster with less than this share of the mean weight is pulled towards its previous centre
     salt: np.uint64
     phases: np.ndarray  # (width,) scratch
     losses: np.ndarray  # (2, PLACES) scratch
@@ -43,13 +43,12 @@ class QuantizedRun(Run):
         super().__init__(settings, width, name)
         self._extras = (salt(settings.seed, f"{name}/phase"), np.empty(width), np.empty((2, PLACES), np.int64))
 
-    def advance(self, source: Source, iteration: int) -> int:
+    def advance(self, source: RowSource, iteration: int) -> int:
         settings = self.settings
         pitch = settings.epsilon or default_pitch(
             source.size, settings.n_clusters, self.start.shape[1], cast(Population, source).extent()
         )
-        least = settings.gamma * source.size / settings.n_clusters
-        rules = Rules(self.start, settings.max_iter, pitch, least, *self._extras)
+        rules = Rules(self.start, settings.max_iter, pitch, settings.gamma, *self._extras)
         missing, self.n_iter, self.last = _iterate(source.points, self.trace, rules, iteration)
         self.used = self.n_iter + 1
         return missing
@@ -85,13 +84,14 @@ def _weigh(trace: Trace, iteration: int, losses: np.ndarray) -> None:
 def _step(trace: Trace, rules: Rules, iteration: int) -> None:
     """Move to the previous iteration's means, pulled and then rounded to this iteration's lattice."""
     clusters, width = trace.current.shape
+    least = rules.gamma * total_weight(trace) / clusters
     for column in range(width):
         rules.phases[column] = uniform(branch(branch(rules.salt, iteration), column))
     for cluster in range(clusters):
-        count, previous = (trace.counts[iteration - 1, cluster], trace.centres[iteration - 1, cluster])
+        count, previous = (trace.weights[iteration - 1, cluster], trace.centres[iteration - 1, cluster])
         mean = trace.means[iteration - 1, cluster] if count else previous
         for column in range(width):
             value, phase = mean[column], rules.phases[column]
-            if count < rules.least:
-                value = previous[column] + count / rules.least * (value - previous[column])
+            if count < least:
+                value = previous[column] + count / least * (value - previous[column])
             trace.current[cluster, column] = (np.rint(value / rules.pitch - phase) + phase) * rules.pitch

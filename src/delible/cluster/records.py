@@ -7,7 +7,7 @@ import numpy as np
 from delible.base.records import Batch, Records
 from delible.cluster.extremes import Extremes, amend_extremes, find_extremes
 from delible.cluster.points import Points, allocate, fill, values_of
-from delible.cluster.rows import Change, Result, Rows, Shard, Source, rows_in_memory
+from delible.cluster.rows import Change, Result, RowBlock, Rows, RowSource, rows_in_memory
 from delible.compute.arrays import fits_float32, narrowest
 from delible.compute.jit import pinned
 from delible.compute.threads import split, spread
@@ -22,6 +22,8 @@ class PointRecords(Records):
     def allocate(self, slots: int, batch: Batch) -> None:
         narrow = np.can_cast(batch.values.dtype, np.float32)
         self.points = allocate(slots, batch.values, narrow)._replace(alive=self.alive)
+        if self.weights is not None:
+            self.points = self.points._replace(weights=self.weights)
         self.window = NO_WINDOW
         self._given_keys = batch.keys is not None
 
@@ -42,9 +44,13 @@ class PointRecords(Records):
         elif first and len(earlier := self.find(batch.ids.unique().to_pylist(), missing_ok=True)):
             # Occurrences are counted on from the rows that these people already have.
             slots = np.concatenate([earlier, np.arange(first, first + len(keys))])
-            keys[:] = row_keys(values_of(self.points)[slots], self.id_hashes[slots])[len(earlier) :]
+            keys[:] = row_keys(values_of(self.points)[slots], self.id_hashes[slots], self._kinds(slots))[len(earlier) :]
         else:
-            number_repeats(keys, id_hashes)
+            number_repeats(keys, self._kinds(slice(first, first + len(keys))))
+
+    def _kinds(self, slots: np.ndarray | slice) -> np.ndarray:
+        """Rows repeat each other only if these are equal too. Otherwise their order would decide which weighs what."""
+        return self.id_hashes[slots] if self.weights is None else self.id_hashes[slots] ^ self.weights[slots].view("u8")
 
     def take(self, slots: np.ndarray) -> np.ndarray:
         return narrowest(values_of(self.points)[slots])
@@ -87,7 +93,7 @@ class LiveRows:
         return rows_in_memory(self.points, self._records.members(), self._records.threads)
 
     def over_leaves(
-        self, function: Callable[[int, Source], Result], indices: Sequence[int], leaves: int, heavy: int
+        self, function: Callable[[int, RowSource], Result], indices: Sequence[int], leaves: int, heavy: int
     ) -> list[Result]:
         # A leaf that has its run needs microseconds, which is not worth a thread.
         rows = self.size * heavy // leaves
@@ -108,7 +114,7 @@ class LiveRows:
 
 
 class _Leaf:
-    """A `Source` that looks for its rows only if they are asked for."""
+    """A `RowSource` that looks for its rows only if they are asked for."""
 
     live = True
 
@@ -127,7 +133,7 @@ class _Leaf:
         return len(self._members())
 
     def rows(self) -> Rows:
-        return Shard(self.points, self._members())
+        return RowBlock(self.points, self._members())
 
 
 @pinned

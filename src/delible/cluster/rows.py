@@ -9,16 +9,17 @@ import numpy as np
 
 from delible.cluster.margins import STANDING
 from delible.cluster.nearest import Pass, new_targets, sweep
-from delible.cluster.points import NO_TALLY, Points, Tally, new_tally
+from delible.cluster.points import Points
 from delible.cluster.seeding import Field, Seeding, add_totals, catch_up, new_field, run_races
+from delible.cluster.tally import NO_TALLY, Tally, new_tally, sum_columns
 from delible.compute.threads import split, spread
-from delible.exact.sums import Window, padded
+from delible.exact.sums import Window
 
 Result = TypeVar("Result")
 
 
 class Rows(Protocol):
-    """Passes over all rows, for one run. Each answer merges exactly, so any sharding gives the same one."""
+    """Passes over all rows, for one run. Each answer merges exactly, so any split into blocks gives the same one."""
 
     def race(self, seeding: Seeding, round_: int) -> None:
         """Fill in a round's winning times and candidates."""
@@ -36,7 +37,7 @@ class Rows(Protocol):
         """Every row's standing after `assign`, to cut a band from."""
 
 
-class Source(Protocol):
+class RowSource(Protocol):
     """The current rows. They need not be in memory until `rows` is called."""
 
     @property
@@ -57,14 +58,14 @@ class Source(Protocol):
     def rows(self) -> Rows: ...
 
 
-class Population(Source, Protocol):
-    """A `Source` of people's records, as opposed to a part of them or a node's centres."""
+class Population(RowSource, Protocol):
+    """A `RowSource` of people's records, as opposed to a part of them or a node's centres."""
 
     def extent(self) -> float:
         """The widest range of a column."""
 
     def over_leaves(
-        self, function: Callable[[int, Source], Result], indices: Sequence[int], leaves: int, heavy: int
+        self, function: Callable[[int, RowSource], Result], indices: Sequence[int], leaves: int, heavy: int
     ) -> Iterable[Result]:
         """`function` of some leaves' numbers and rows: those whose ids hash to that one of `leaves` parts.
 
@@ -82,7 +83,7 @@ class Change(NamedTuple):
     window: Window
 
 
-class Shard:
+class RowBlock:
     """`Rows` for some slots of one `Points`, on one thread."""
 
     def __init__(self, points: Points, members: np.ndarray) -> None:
@@ -101,7 +102,7 @@ class Shard:
             self._field = None
 
     def _field_at(self, seeding: Seeding, round_: int) -> Field:
-        """Rounds are missed if they were not stale, or if the shard was loaded for this one pass."""
+        """Rounds are missed if they were not stale, or if the block was loaded for this one pass."""
         if self._field is None or self._round != round_:
             self._field, self._round = new_field(self._points, self._members, seeding.times.shape[1]), round_
             if round_:
@@ -119,7 +120,7 @@ class Shard:
             clusters, width = centres.shape
             self._standings = new_standings(self._members)
             self._targets = new_targets(clusters, width)
-            sums = np.zeros((clusters, window.high - window.low, padded(width)), np.int64)
+            sums = np.zeros((clusters, window.high - window.low, sum_columns(self._points)), np.int64)
             self._tally = new_tally(sums, np.zeros(clusters, np.int64), window.low)
         sweep(self._points, self._standings, self._targets, self._tally, Pass(centres, first, reach))
         return self._tally
@@ -134,30 +135,30 @@ def new_standings(members: np.ndarray) -> np.ndarray:
     return standings
 
 
-class ShardedRows:
+class MergedRows:
     """`Rows` over several others: each pass is mapped over them, here or elsewhere, and merged exactly."""
 
     def __init__(
-        self, shards: Sequence[Rows], map_: Callable[[Callable[[Rows], Any], Sequence[Rows]], Iterable[Any]]
+        self, blocks: Sequence[Rows], map_: Callable[[Callable[[Rows], Any], Sequence[Rows]], Iterable[Any]]
     ) -> None:
-        self._shards, self._map = shards, map_
+        self._blocks, self._map = blocks, map_
 
     def race(self, seeding: Seeding, round_: int) -> None:
-        heats = self._map(partial(_race_in, seeding=seeding, round_=round_), self._shards)
+        heats = self._map(partial(_race_in, seeding=seeding, round_=round_), self._blocks)
         for race, winners in enumerate(zip(*heats, strict=True)):
             seeding.times[round_, race], seeding.candidates[round_, race] = min(winners)
 
     def totals(self, seeding: Seeding, round_: int) -> None:
-        seeding.totals[round_] = sum(self._map(partial(_totals_in, seeding=seeding, round_=round_), self._shards))
+        seeding.totals[round_] = sum(self._map(partial(_totals_in, seeding=seeding, round_=round_), self._blocks))
 
     def adopt(self, centres: np.ndarray, tally: Tally) -> None:
-        """Only the shards' total matters, so the first takes all of it."""
+        """Only the blocks' total matters, so the first takes all of it."""
         nothing = new_tally(np.zeros_like(tally.sums), np.zeros_like(tally.counts), tally.low)
-        first = self._shards[0]
-        list(self._map(lambda shard: shard.adopt(centres, tally if shard is first else nothing), self._shards))
+        first = self._blocks[0]
+        list(self._map(lambda block: block.adopt(centres, tally if block is first else nothing), self._blocks))
 
     def assign(self, centres: np.ndarray, window: Window, reach: float) -> Tally:
-        tallies = iter(self._map(methodcaller("assign", centres, window, reach), self._shards))
+        tallies = iter(self._map(methodcaller("assign", centres, window, reach), self._blocks))
         first = next(tallies)
         sums, counts = first.sums.copy(), first.counts.copy()
         for tally in tallies:
@@ -166,28 +167,28 @@ class ShardedRows:
         return new_tally(sums, counts, window.low)
 
     def standings(self) -> list[np.ndarray]:
-        return [standings for shard in self._shards for standings in shard.standings()]
+        return [standings for block in self._blocks for standings in block.standings()]
 
 
-def _race_in(shard: Rows, seeding: Seeding, round_: int) -> list[tuple[float, list[float]]]:
+def _race_in(block: Rows, seeding: Seeding, round_: int) -> list[tuple[float, list[float]]]:
     own = seeding._replace(times=seeding.times.copy(), candidates=seeding.candidates.copy())
-    shard.race(own, round_)
+    block.race(own, round_)
     return list(zip(own.times[round_].tolist(), own.candidates[round_].tolist(), strict=True))
 
 
-def _totals_in(shard: Rows, seeding: Seeding, round_: int) -> np.ndarray:
+def _totals_in(block: Rows, seeding: Seeding, round_: int) -> np.ndarray:
     own = seeding._replace(totals=np.zeros_like(seeding.totals))
-    shard.totals(own, round_)
+    block.totals(own, round_)
     return own.totals[round_]
 
 
 def rows_in_memory(points: Points, members: np.ndarray, threads: int) -> Rows:
-    shards = [Shard(points, members[part]) for part in split(len(members), len(points.origin), threads)]
-    return shards[0] if len(shards) == 1 else ShardedRows(shards, partial(spread, threads=threads))
+    blocks = [RowBlock(points, members[part]) for part in split(len(members), len(points.origin), threads)]
+    return blocks[0] if len(blocks) == 1 else MergedRows(blocks, partial(spread, threads=threads))
 
 
-class FixedSource(NamedTuple):
-    """A `Source` for rows in memory that are fitted once."""
+class FixedRows(NamedTuple):
+    """A `RowSource` for rows in memory that are fitted once."""
 
     points: Points
     members: np.ndarray
@@ -199,4 +200,8 @@ class FixedSource(NamedTuple):
         return len(self.members)
 
     def rows(self) -> Rows:
-        return Shard(self.points, self.members)
+        return RowBlock(self.points, self.members)
+
+
+# The store's names for them.
+Source, FixedSource, ShardedRows = RowSource, FixedRows, MergedRows

@@ -5,23 +5,22 @@ in starting with an empty trace, so that every question goes to the rows.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
+from delible.base.model import Memos
 from delible.cluster.bands import band_size, cut_band
-from delible.cluster.points import Points, new_tally
-from delible.cluster.rows import Change, Population, Rows, Source
+from delible.cluster.points import Points
+from delible.cluster.rows import Change, Population, Rows, RowSource
 from delible.cluster.seeding import Seeding, amend_seeding, choose, new_seeding
 from delible.cluster.settings import Settings
+from delible.cluster.tally import new_tally, sum_columns
 from delible.cluster.trace import Trace, add_loss, amend_trace, extended, new_trace, recorded, widened, window_of
 from delible.compute.jit import pinned
 from delible.exact.keys import salt
-from delible.exact.sums import PLACES, Window, integer_of, trim
-
-#: Arrays that let a model change without a refit. They are a function of the current records and settings.
-Memos = Mapping[str, np.ndarray]
+from delible.exact.sums import PLACES, Window, integer_of, padded, trim
 
 _SEEDING_MEMOS = ("times", "candidates", "totals", "chosen", "seeds")
 
@@ -39,8 +38,8 @@ class Clustering(Protocol):
     def centres(self) -> np.ndarray: ...
 
     @property
-    def counts(self) -> np.ndarray:
-        """How many rows went into each centre."""
+    def weights(self) -> np.ndarray:
+        """The weight of the rows that went into each centre."""
 
     @property
     def n_iter(self) -> int: ...
@@ -48,7 +47,7 @@ class Clustering(Protocol):
     def memos(self) -> Memos: ...
 
     def restore(self, memos: Memos) -> None:
-        """Take up the memos of a settled twin. `settle` must follow, and needs no rows."""
+        """Load the memos saved by a model fitted on the same rows. `settle` must follow, and needs no rows."""
 
 
 class Run(ABC):
@@ -61,7 +60,8 @@ class Run(ABC):
         self.settings = settings
         self._salt = salt(settings.seed, f"{name}/race")
         self._shape = (settings.n_clusters, width)
-        self._given = None if settings.init is None else np.array(settings.init)
+        self._given = np.array(settings.init) if isinstance(settings.init, list) else None
+        self._flat = settings.init == "random"
         self._begun = False  # whether there is a seeding and a trace
         self._seeded = False  # whether that seeding still holds
         self._covered: Window | None = None  # a window that the trace is known to cover
@@ -71,7 +71,7 @@ class Run(ABC):
         self.used = 0  # the iterations that the driver looked at
 
     @abstractmethod
-    def advance(self, source: Source, iteration: int) -> int:
+    def advance(self, source: RowSource, iteration: int) -> int:
         """Drive on from `iteration`. Returns the one that the trace cannot answer, or −1 when done."""
 
     @property
@@ -82,10 +82,10 @@ class Run(ABC):
         if not self._begun:
             return
         if change.window is not self._covered:
-            self.trace, self._covered = (widened(self.trace, change.window, 0), change.window)
+            self.trace, self._covered = widened(self.trace, change.window, sum_columns(change.points), 0), change.window
         self._seeded &= _amend(change.points, change.rows, change.sign, self.seeding, self.trace)
 
-    def settle(self, source: Source) -> bool:
+    def settle(self, source: RowSource) -> bool:
         if not self._seeded:
             rows = source.rows()
             self._seed(rows, source)
@@ -100,12 +100,12 @@ class Run(ABC):
             self._consult(source.rows(), source, iteration)
         return iteration >= 0
 
-    def _seed(self, rows: Rows, source: Source) -> None:
+    def _seed(self, rows: Rows, source: RowSource) -> None:
         before = self.start.copy() if self._begun else None
         if not self._begun:
             # Given centres still need round 0: its total gives the variance.
             rounds = self.settings.n_clusters if self._given is None else 1
-            self.seeding = new_seeding(self._salt, rounds, self.settings.races, self._shape[1])
+            self.seeding = new_seeding(self._salt, self._flat, rounds, self.settings.races, self._shape[1])
         for round_ in range(len(self.seeding.stale)):
             if self.seeding.stale[round_]:
                 self.seeding.totals[round_] = 0
@@ -114,13 +114,13 @@ class Run(ABC):
                 choose(self.seeding, round_)
         if before is None or not np.array_equal(before, self.start):
             room = min(self.settings.max_iter + 1, 16)
-            self.trace = new_trace(self._shape, source.window, room, _band_capacity(source))
+            self.trace = new_trace(self._shape, source.window, sum_columns(source.points), room, _band_capacity(source))
             self._covered = source.window
         self._begun, self._seeded, self.rules = True, True, None
 
-    def _consult(self, rows: Rows, source: Source, iteration: int) -> None:
+    def _consult(self, rows: Rows, source: RowSource, iteration: int) -> None:
         """Finish the run from `iteration`, asking the rows whatever the trace cannot answer."""
-        self.trace = widened(self.trace, source.window, _band_capacity(source))
+        self.trace = widened(self.trace, source.window, sum_columns(source.points), _band_capacity(source))
         window, reach, trace = window_of(self.trace), 0.0, self.trace
         if 0 <= iteration < trace.size:
             rows.adopt(trace.centres[iteration], new_tally(trace.sums[iteration], trace.counts[iteration], trace.low))
@@ -139,6 +139,8 @@ class Run(ABC):
 
     def memos(self) -> Memos:
         sums, window = trim(self.trace.sums[: self.used], window_of(self.trace))
+        if not sums[..., (columns := padded(self._shape[1])) :].any():
+            sums = sums[..., :columns].copy()  # as if there had never been weights
         return {name: getattr(self.seeding, name).copy() for name in _SEEDING_MEMOS} | {
             "centres": self.trace.centres[: self.used].copy(),
             "counts": self.trace.counts[: self.used].copy(),
@@ -148,16 +150,16 @@ class Run(ABC):
 
     def restore(self, memos: Memos) -> None:
         arrays = {name: memos[name].copy() for name in _SEEDING_MEMOS}
-        self.seeding = Seeding(self._salt, **arrays, stale=np.zeros(len(arrays["seeds"]), np.bool_))
+        self.seeding = Seeding(self._salt, self._flat, **arrays, stale=np.zeros(len(arrays["seeds"]), np.bool_))
         window = Window(*memos["window"].tolist())
-        trace = new_trace(self._shape, window, len(memos["centres"]), 0)
+        trace = new_trace(self._shape, window, memos["sums"].shape[3], len(memos["centres"]), 0)
         for iteration, centres in enumerate(memos["centres"]):
             tally = new_tally(memos["sums"][iteration], memos["counts"][iteration], window.low)
             trace = recorded(trace, iteration, centres, tally)
         self.trace, self._begun, self._seeded = trace, True, True
 
 
-def _band_capacity(source: Source) -> int:
+def _band_capacity(source: RowSource) -> int:
     return band_size(source.size) * 3 // 2 + 16 if source.live else 0
 
 
@@ -185,7 +187,7 @@ class BestRun:
         for run in self._runs:
             run.amend(change)
 
-    def settle(self, source: Source) -> bool:
+    def settle(self, source: RowSource) -> bool:
         if len(self._runs) == 1:
             return self._best.settle(source)
         refits = [run.settle(source) for run in self._runs]
@@ -197,12 +199,16 @@ class BestRun:
         return self._best.trace.current
 
     @property
-    def counts(self) -> np.ndarray:
-        return self._best.trace.counts[self._best.last]
+    def weights(self) -> np.ndarray:
+        return self._best.trace.weights[self._best.last]
 
     @property
     def n_iter(self) -> int:
         return self._best.n_iter
+
+    def path(self) -> list[np.ndarray]:
+        """The centres that each iteration started from, and the last."""
+        return [*self._best.trace.centres[: self.n_iter].copy(), self.centres.copy()]
 
     def memos(self) -> Memos:
         return {f"{n}.{name}": array for n, run in enumerate(self._runs) for name, array in run.memos().items()}

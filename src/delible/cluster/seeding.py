@@ -26,6 +26,7 @@ class Seeding(NamedTuple):
     """Every round's races. Round 0 has one; a race that nobody can win repeats the first seed."""
 
     salt: np.uint64
+    flat: bool  # every row that is not yet a seed is as likely, however far it is
     times: np.ndarray  # (rounds, races): the winning time
     candidates: np.ndarray  # (rounds, races, width): the winner's values
     totals: np.ndarray  # (rounds, races, PLACES): the total D² with that candidate added
@@ -34,9 +35,10 @@ class Seeding(NamedTuple):
     stale: np.ndarray  # (rounds,): those that must be run again
 
 
-def new_seeding(salt: np.uint64, rounds: int, races: int, width: int) -> Seeding:
+def new_seeding(salt: np.uint64, flat: bool, rounds: int, races: int, width: int) -> Seeding:
     return Seeding(
         salt=salt,
+        flat=flat,
         times=np.full((rounds, races), np.inf),
         candidates=np.zeros((rounds, races, width)),
         totals=np.zeros((rounds, races, PLACES), np.int64),
@@ -89,6 +91,11 @@ def _precedes(points: Points, row: int, values: np.ndarray) -> bool:
 
 
 @inline
+def _pace(seeding: Seeding, weight: float, nearest: float) -> float:
+    return weight if seeding.flat and nearest > 0 else weight * nearest
+
+
+@inline
 def _may_win(key: np.uint64, salt: np.uint64, pace: float, best: float) -> bool:
     """−ln u ≥ 1 − u, so most rows need no logarithm."""
     return (1 - uniform(mix(key ^ salt))) * 0.999 <= best * pace
@@ -109,12 +116,12 @@ def run_races(points: Points, field: Field, seeding: Seeding, round_: int) -> No
         for column in range(len(winner)):
             winner[column] = seeding.seeds[0, column] if round_ else 0.0
         for first in range(0, len(nearest), _BLOCK):
-            last, hopefuls = min(first + _BLOCK, len(nearest)), len(points.weights)
+            last, hopefuls = min(first + _BLOCK, len(nearest)), len(points.weights) + seeding.flat
             for index in range(first, last):  # a loop without branches, which is vectorised
                 hopefuls += _may_win(simd.item(field.keys, index), salt, simd.item(nearest, index), best)
             for index in range(first, last if hopefuls else first):
                 row = simd.as_index(field.members[index])
-                pace = weight_of(points, row) * nearest[index]
+                pace = _pace(seeding, weight_of(points, row), nearest[index])
                 if _may_win(field.keys[index], salt, pace, best):
                     time = _time(field.keys[index], salt, pace)
                     if time < best or (time == best < np.inf and _precedes(points, row, winner)):
@@ -176,7 +183,7 @@ def amend_seeding(points: Points, rows: np.ndarray, sign: int, seeding: Seeding)
     for row in rows:
         weight, nearest = weight_of(points, row), np.inf
         for round_ in range(len(seeding.seeds)):
-            pace, next_nearest = weight * (nearest if round_ else 1.0), nearest
+            pace, next_nearest = _pace(seeding, weight, nearest if round_ else 1.0), nearest
             for race in range(_races(seeding, round_)):
                 salt, best = (_race_salt(seeding, round_, race), seeding.times[round_, race])
                 if _may_win(points.keys[row], salt, pace, best) and _time(points.keys[row], salt, pace) <= best:

@@ -36,7 +36,7 @@ class Settings:
     max_iter: int = 300
     n_init: int = 1
     n_local_trials: int | None = None
-    init: list[list[float]] | None = None
+    init: list[list[float]] | str | None = None  # centres, "random", or None for k-means++
     tol: float = 1e-4
     epsilon: float | None = None
     gamma: float = 0.2
@@ -46,7 +46,7 @@ class Settings:
 
     @property
     def races(self) -> int:
-        return self.n_local_trials or 2 + int(math.log(self.n_clusters))
+        return 1 if self.init == "random" else self.n_local_trials or 2 + int(math.log(self.n_clusters))
 
     def checked(self, width: int) -> "Settings":
         """These settings in plain Python types, so that equal ones have equal fingerprints."""
@@ -55,16 +55,23 @@ class Settings:
             raise InputError(f"weighted must be True or False, not {self.weighted!r}.")
         return replace(self, **plain, weighted=bool(self.weighted), init=self._checked_init(width))
 
-    def _checked_init(self, width: int) -> list[list[float]] | None:
-        if self.init is None:
-            return None
-        wanted = f"init must be 'k-means++' or finite centres of shape ({self.n_clusters}, {width})"
+    def _checked_init(self, width: int) -> list[list[float]] | str | None:
+        if self.init is None or (isinstance(self.init, str) and self.init == "random"):
+            return self.init and "random"
+        if callable(self.init):
+            raise InputError("init must not be a function, since the centres that it made could not forget.")
+        wanted = f"init must be 'k-means++', 'random' or finite centres of shape ({self.n_clusters}, {width})"
         try:
             centres = np.array(self.init, np.float64) + 0.0
         except (TypeError, ValueError):
             raise InputError(f"{wanted}.") from None
-        if centres.shape != (self.n_clusters, width) or not (abs(centres) <= LARGEST).all():
-            raise InputError(f"{wanted}; it has shape {centres.shape}.")
+        if centres.ndim != 2 or not (abs(centres) <= LARGEST).all():
+            raise InputError(f"{wanted}.")
+        if centres.shape != (self.n_clusters, width):
+            number = "clusters" if len(centres) != self.n_clusters else "features of the data"
+            raise InputError(
+                f"{wanted}. The shape of the initial centers {centres.shape} does not match the number of {number}."
+            )
         return centres.tolist()
 
     def to_dict(self) -> dict[str, Any]:

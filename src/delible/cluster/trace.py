@@ -11,35 +11,38 @@ import numpy as np
 import delible.compute.simd as simd
 from delible.cluster.bands import Bands, Move, admit, copy_band, move_band, new_bands, no_bands
 from delible.cluster.margins import measure_drift, rank_strictly, two_largest
-from delible.cluster.points import Points, Tally, copy, count_in, new_tally
+from delible.cluster.points import Points, copy
+from delible.cluster.tally import Tally, count_in, new_tally, weight_in
 from delible.compute.jit import helper, inline
 from delible.compute.simd import LANES, load, splat, store
-from delible.exact.sums import Window, add_values, padded, reframe, sum_lanes, write_mean
+from delible.exact.sums import Window, add_values, reframe, sum_lanes, write_mean
 
 
 class Trace(NamedTuple):
     current: np.ndarray  # (clusters, width): the centres that the driver has reached
     size: int  # the iterations on record; the arrays may have room for more
     centres: np.ndarray  # (iterations, clusters, width)
-    sums: np.ndarray  # (iterations, clusters, limbs, padded width)
+    sums: np.ndarray  # (iterations, clusters, limbs, sum_columns)
     low: int
     counts: np.ndarray  # (iterations, clusters)
     means: np.ndarray  # like `centres`; an empty cluster's is meaningless
-    changed: np.ndarray  # like `counts`: the means that are out of date
+    weights: np.ndarray  # like `counts`
+    changed: np.ndarray  # like `counts`: the means and weights that are out of date
     step: np.ndarray  # (clusters,) scratch
     bands: Bands
 
 
-def new_trace(shape: tuple[int, int], window: Window, room: int, band_capacity: int) -> Trace:
+def new_trace(shape: tuple[int, int], window: Window, columns: int, room: int, band_capacity: int) -> Trace:
     clusters, width = shape
     return Trace(
         current=np.zeros(shape),
         size=0,
         centres=np.empty((room, clusters, width)),
-        sums=np.empty((room, clusters, window.high - window.low, padded(width)), np.int64),
+        sums=np.empty((room, clusters, window.high - window.low, columns), np.int64),
         low=window.low,
         counts=np.empty((room, clusters), np.int64),
         means=np.empty((room, clusters, width)),
+        weights=np.empty((room, clusters)),
         changed=np.empty((room, clusters), np.bool_),
         step=np.empty(clusters),
         bands=new_bands(room, band_capacity, clusters, width) if band_capacity else no_bands(room),
@@ -50,20 +53,21 @@ def window_of(trace: Trace) -> Window:
     return Window(trace.low, trace.low + trace.sums.shape[2])
 
 
-def widened(trace: Trace, window: Window, band_capacity: int) -> Trace:
+def widened(trace: Trace, window: Window, columns: int, band_capacity: int) -> Trace:
     """The trace, made fit for sums in `window` and for bands of about that capacity."""
     old, capacity = window_of(trace), len(trace.bands.spare)
-    if (window := old.union(window)) == old and band_capacity <= 1.5 * capacity:
+    if (window := old.union(window)) == old and columns <= trace.sums.shape[3] and band_capacity <= 1.5 * capacity:
         return trace
-    return _remade(trace, window, len(trace.centres), max(capacity, band_capacity))
+    return _remade(trace, window, columns, len(trace.centres), max(capacity, band_capacity))
 
 
-def _remade(trace: Trace, window: Window, room: int, band_capacity: int) -> Trace:
+def _remade(trace: Trace, window: Window, columns: int, room: int, band_capacity: int) -> Trace:
     """The same trace in larger arrays."""
-    new = new_trace(trace.current.shape, window, room, band_capacity)._replace(size=trace.size)
+    new = new_trace(trace.current.shape, window, columns, room, band_capacity)._replace(size=trace.size)
     new.current[:] = trace.current
-    new.sums[: trace.size] = reframe(trace.sums[: trace.size], window_of(trace), window)
-    for name in ("centres", "counts", "means", "changed"):
+    new.sums[: trace.size] = 0
+    new.sums[: trace.size, ..., : trace.sums.shape[3]] = reframe(trace.sums[: trace.size], window_of(trace), window)
+    for name in ("centres", "counts", "means", "weights", "changed"):
         getattr(new, name)[: trace.size] = getattr(trace, name)[: trace.size]
     for iteration in range(trace.size):
         copy_band(trace.bands, iteration, new.bands, iteration)
@@ -73,7 +77,7 @@ def _remade(trace: Trace, window: Window, room: int, band_capacity: int) -> Trac
 def recorded(trace: Trace, iteration: int, centres: np.ndarray, tally: Tally) -> Trace:
     """The trace with an iteration replaced, or added at the end. That iteration has no band."""
     if iteration == len(trace.centres):
-        trace = _remade(trace, window_of(trace), 2 * iteration + 1, len(trace.bands.spare))
+        trace = _remade(trace, window_of(trace), trace.sums.shape[3], 2 * iteration + 1, len(trace.bands.spare))
     trace.centres[iteration], trace.sums[iteration], trace.counts[iteration] = (centres, tally.sums, tally.counts)
     trace.changed[iteration] = True
     trace.bands.depths[iteration] = 0
@@ -118,11 +122,23 @@ def recall(points: Points, trace: Trace, iteration: int) -> bool:
             return False
         copy(trace.current, trace.centres[iteration])
     for cluster in range(len(changed)):
-        count = trace.counts[iteration, cluster]
-        if changed[cluster] and count > 0:
-            write_mean(trace.sums[iteration, cluster], trace.low, count, trace.means[iteration, cluster])
+        if changed[cluster]:
+            sums, mean = trace.sums[iteration, cluster], trace.means[iteration, cluster]
+            weight, rest = weight_in(sums, trace.low, trace.counts[iteration, cluster], len(mean))
+            trace.weights[iteration, cluster] = weight
+            if weight > 0:
+                write_mean(sums, trace.low, weight, mean, rest)
         changed[cluster] = False
     return True
+
+
+@inline
+def total_weight(trace: Trace) -> float:
+    """Of all rows, once the first iteration has been recalled."""
+    total = 0.0
+    for weight in trace.weights[0]:
+        total += weight
+    return total
 
 
 @helper
@@ -135,12 +151,14 @@ def add_loss(trace: Trace, iteration: int, total: np.ndarray) -> None:
     clusters, width = trace.current.shape
     terms, zero, filled = simd.stack(512, np.float64), splat(0.0), 0
     for cluster in range(clusters):
-        count = splat(float(trace.counts[iteration, cluster]))
+        weight, rest = weight_in(trace.sums[iteration, cluster], trace.low, trace.counts[iteration, cluster], width)
+        count = splat(weight)
         for column in range(0, width, LANES):
             centre = load(trace.centres[iteration, cluster], column, width - column)
             head, tail = sum_lanes(trace.sums[iteration, cluster], trace.low, column)
             weighted = count * centre
-            for factor in (weighted, simd.fma(count, centre, zero - weighted), head * splat(-2.0), tail * splat(-2.0)):
+            remainder = simd.fma(count, centre, zero - weighted) + splat(rest) * centre
+            for factor in (weighted, remainder, head * splat(-2.0), tail * splat(-2.0)):
                 product = factor * centre
                 store(terms, filled, LANES, product)
                 store(terms, filled + LANES, LANES, simd.fma(factor, centre, zero - product))

@@ -89,12 +89,15 @@ def hash_rows(values: np.ndarray, id_hashes: np.ndarray, keys: np.ndarray) -> No
         keys[row] = mix(total)
 
 
-def row_keys(values: np.ndarray, id_hashes: np.ndarray) -> np.ndarray:
-    """Each row's key, from its id's hash and its values. The rows must include all of their people's."""
+def row_keys(values: np.ndarray, id_hashes: np.ndarray, kinds: np.ndarray | None = None) -> np.ndarray:
+    """Each row's key, from its id's hash and its values. The rows must include all of their people's.
+
+    Rows with the same key count as repeats if their `kinds` are equal, which by default are the ids' hashes.
+    """
     keys = np.empty(len(values), np.uint64)
     for start, chunk in chunks(values, slice(0, len(values))):
         hash_rows(chunk, id_hashes[start:], keys[start : start + len(chunk)])
-    number_repeats(keys, id_hashes)
+    number_repeats(keys, id_hashes if kinds is None else kinds)
     return keys
 
 

@@ -108,13 +108,16 @@ def sum_lanes(sums: np.ndarray, low: int, column: int) -> tuple[Any, Any]:
 
 
 @helper
-def write_mean(sums: np.ndarray, low: int, count: int, mean: np.ndarray) -> None:
-    """Divide column sums by `count`. The remainder is corrected for, so equal values average to themselves."""
+def write_mean(sums: np.ndarray, low: int, count: float, mean: np.ndarray, rest: float = 0.0) -> None:
+    """Divide column sums by `count + rest`. The remainder is corrected for, so equal values average to themselves.
+
+    `rest` is what rounding took off a count that is a sum of weights.
+    """
     divisor = splat(float(count))
     for column in range(0, len(mean), LANES):
         head, tail = sum_lanes(sums, low, column)
         quotient = head / divisor
-        remainder = simd.fma(quotient, splat(-float(count)), head) + tail
+        remainder = simd.fma(quotient, splat(-float(count)), head) + tail - quotient * splat(rest)
         store(mean, column, len(mean) - column, quotient + remainder / divisor + splat(0.0))
 
 
