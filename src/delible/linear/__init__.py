@@ -1,0 +1,1 @@
+"""Ridge and logistic regression that forget exactly. Only `estimators` needs scikit-learn."""

@@ -1,0 +1,118 @@
+"""Logistic regression of one class against the rest, as the solve of exact sums that depend only on the rows' cells.
+
+The loss is strictly convex, so just one placing of rows in cells gives coefficients that put every row in that same
+cell. It does not matter how it was found: by a search from nothing, or by a few steps from the model before a change.
+
+Rounding could allow a second placing if a row lay on a knot. So a result stands only if every row is clear of the
+knots by far more than rounding. Otherwise the next of a fixed series of broken lines is tried, and any route finds
+the same first line that is clear.
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from delible.errors import InputError
+from delible.linear.bands import Bands
+from delible.linear.cells import Moves, Problem, add_rows, move_rows
+from delible.linear.equations import Equations
+from delible.linear.line import broken_line
+from delible.linear.rows import Part, Rows, merged
+from delible.linear.search import Objective, approach, factorised
+
+_MOST_LINES = 16
+_MOST_ROUNDS = 300
+_UNDAMPED_ROUNDS = 10
+_TOLERANCE = 3e-4
+
+
+class OneAgainstRest:
+    """`equations` has every row in the cell that `coefficients` put it in."""
+
+    def __init__(self, code: int, origin: np.ndarray, width: int, grouped: bool) -> None:
+        self._first = self._problem = Problem(code, origin, broken_line(0), grouped)
+        self._blank = Equations(origin, width + 1, 1, 1 + grouped)
+        self._unknowns = width + 1
+        self._equations = self._blank.blank()
+        self._bands: Bands | None = None
+        self.coefficients = np.zeros_like(origin)
+
+    def fit(self, rows: Rows, sides: np.ndarray, penalties: np.ndarray, start: np.ndarray) -> None:
+        """`sides` has the weights of the rest and of the class. `start` changes only how long it takes."""
+        objective = Objective(rows, self._first, sides, penalties)
+        if not start[: self._unknowns - 1].any() and (sample := objective.on_a_sample()):
+            start = approach(sample, start, 0.02)
+        self.coefficients = approach(objective, start, _TOLERANCE)
+        self._try_lines(objective, 0)
+
+    def amend(self, part: Part, sign: int) -> None:
+        add_rows(part, self._problem, self.coefficients, sign, self._equations)
+        if self._bands is not None:
+            self._bands.amend(part.slots, sign)
+
+    def settle(self, rows: Any, sides: np.ndarray, penalties: np.ndarray) -> bool:
+        """After `amend`, for rows in memory. True if all rows had to be summed again."""
+        objective = Objective(rows, self._first, sides, penalties)
+        if self._problem is not self._first:
+            self._try_lines(objective, 0)
+            return True
+        if (self._bands is None or self._bands.worn) and Bands.pay_for(rows.size, self._unknowns):
+            factor = factorised(objective.at(self.coefficients, hessian=True).hessian)
+            self._bands = Bands(rows.part, self._problem, factor, self.coefficients)
+        if not self._converge(objective, may_search=True):
+            self._try_lines(objective, 1)
+            return True
+        if self._bands is not None:
+            self._bands.narrow(self.coefficients)
+        return False
+
+    def _try_lines(self, objective: Objective, first: int) -> None:
+        self._bands = None
+        for number in range(first, _MOST_LINES):
+            self._problem = self._first._replace(line=broken_line(number)) if number else self._first
+            placing = partial(_in_blank, add_rows, self._blank, self._problem, self.coefficients, 1)
+            self._equations = merged(objective.rows.map(placing))
+            if self._converge(objective._replace(problem=self._problem), may_search=False):
+                return
+        raise _unsolvable()
+
+    def _converge(self, objective: Objective, may_search: bool) -> bool:
+        """Newton's method on the exact equations. False if it ends with a row on a knot."""
+        weights, stalled = objective.sides if self._problem.grouped else objective.sides[:1], 0
+        for number in range(_MOST_ROUNDS):
+            solved = self._equations.solve(objective.penalties, weights)[0]
+            # A full step is safe while no margin moves by more than 1.
+            moves = self._move_to(solved, objective.rows, 1.0 if number < _UNDAMPED_ROUNDS else 0.0)
+            stalled = stalled + 1 if moves.crossed == moves.marginal else 0
+            if not moves.crossed or stalled > 3:
+                return not moves.unclear
+            if self.coefficients is not solved:
+                start = self.coefficients
+                if may_search and not number:
+                    nearer = approach(objective, start, _TOLERANCE)
+                else:
+                    nearer, _ = objective.backtrack(start, objective.at(start), solved - start)
+                self._move_to(nearer, objective.rows, math.inf)
+        raise _unsolvable()
+
+    def _move_to(self, coefficients: np.ndarray, rows: Rows, most_leap: float) -> Moves:
+        """Take up other coefficients, unless some row would leap farther than `most_leap` to another cell."""
+        step = self._problem, self.coefficients, coefficients, most_leap
+        if self._bands is not None:
+            moves = move_rows(self._bands.at_risk(self.coefficients, coefficients), *step, self._equations)
+        elif (moves := merged(rows.map(partial(_in_blank, move_rows, self._blank, *step)))).leap <= most_leap:
+            self._equations.merge(moves.change)
+        if moves.leap <= most_leap:
+            self.coefficients = coefficients
+        return moves
+
+
+def _in_blank(function: Any, blank: Equations, *arguments: Any) -> Any:
+    """`function` of a part, which comes last, with equations of its own to add to."""
+    return function(arguments[-1], *arguments[:-1], blank.blank())
+
+
+def _unsolvable() -> InputError:
+    return InputError("The columns are too nearly collinear for so weak a penalty. Lower C, or drop some columns.")

@@ -1,0 +1,121 @@
+"""A linear model in memory."""
+
+from functools import cached_property
+
+import numpy as np
+
+from delible.base.labels import Classes
+from delible.base.model import Memos, Model
+from delible.base.records import ArrayRecords, Batch
+from delible.linear.fits import Fit, Shape, new_fit
+from delible.linear.rows import Part, RowsInMemory
+from delible.linear.settings import Settings
+from delible.linear.solution import Solution
+
+
+class LinearState:
+    """Only the solution is saved. The sums are scratch memory, which the first change after loading makes again."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._solution: Solution | None = None
+        self._fit: Fit | None = None
+        self._changed = True
+
+    @property
+    def solution(self) -> Solution:
+        assert self._solution is not None
+        return self._solution
+
+    def amend(self, records: ArrayRecords, slots: np.ndarray, sign: int) -> None:
+        self._changed = True
+        if self._fit is not None and self._recount(records, slots, sign):
+            self._fit = None
+        if self._fit is None:
+            return
+        if sign > 0:
+            self._describe(records, slots)
+        self._fit.amend(self._part.at(slots), sign)
+        if sign < 0:
+            self._part.weights[slots], self._part.targets[slots] = 0, 0
+
+    def settle(self, records: ArrayRecords) -> bool:
+        if not self._changed:
+            return False
+        rows, passed = _LiveRows(self, records), False
+        if self._fit is not None and (passed := self._fit.columns.lost_an_extreme):
+            self._fit.columns.find_extremes(rows)
+        if self._fit is None or self._fit.columns.moved():
+            self._fit, passed = self._fitted(records, rows), True
+        else:
+            passed |= self._fit.settle(rows)
+        self._solution, self._changed = self._fit.solution, False
+        return passed
+
+    def _fitted(self, records: ArrayRecords, rows: "_LiveRows") -> Fit:
+        assert records.targets is not None
+        slots, room, self._classes = records.members(), len(records.alive), Classes()
+        self._recount(records, slots, 1)
+        if self._settings.classifies:
+            targets, outputs = np.zeros(room, np.int32), len(self._classes) if len(self._classes) > 2 else 1
+        else:
+            outputs = int(np.prod(records.targets.shape[1:]))
+            targets = np.zeros((room, outputs))
+        self._part = Part(slots[:0], records.values, targets, np.zeros(room))
+        self._describe(records, slots)
+        return new_fit(self._settings, Shape(records.values.shape[1], outputs), self._classes, rows, self._solution)
+
+    def _recount(self, records: ArrayRecords, slots: np.ndarray, sign: int) -> bool:
+        """True if a class came or went."""
+        if not self._settings.classifies:
+            return False
+        assert records.targets is not None
+        weights = None if records.weights is None else records.weights.take(slots)
+        return self._classes.amend(records.targets.take(slots), weights, sign)
+
+    def _describe(self, records: ArrayRecords, slots: np.ndarray) -> None:
+        """Note these rows' targets and weights in the form that the kernels read."""
+        assert records.targets is not None
+        targets, weights = records.targets[slots], 1.0 if records.weights is None else records.weights[slots]
+        if not self._settings.classifies:
+            targets = targets.reshape(len(slots), self._part.targets.shape[1])
+        elif len(slots):
+            targets = self._classes.codes(targets)
+            if isinstance(self._settings.class_weight, list):
+                weights = weights * self._classes.weights(self._settings.class_weight)[targets]
+        self._part.targets[slots], self._part.weights[slots] = targets, weights
+
+    def memos(self) -> Memos:
+        return self.solution.arrays()
+
+    def restore(self, memos: Memos) -> None:
+        self._solution, self._changed = Solution.from_arrays(memos), False
+
+    def result(self) -> Memos:
+        """The classes follow from the records."""
+        return {name: array for name, array in self.solution.arrays().items() if name != "classes"}
+
+
+class _LiveRows:
+    """`Rows` that looks for the live slots only if a pass needs them."""
+
+    def __init__(self, state: LinearState, records: ArrayRecords) -> None:
+        self._state, self._records, self.size = state, records, records.size
+
+    @cached_property
+    def part(self) -> Part:
+        return self._state._part.at(self._records.members())
+
+    def map(self, function):  # type: ignore[no-untyped-def]
+        return RowsInMemory(self.part, self._records.threads).map(function)
+
+
+class LinearModel(Model[ArrayRecords, LinearState]):
+    settings_type = Settings
+    memo_version = 1
+
+    def new_records(self, batch: Batch) -> ArrayRecords:
+        return ArrayRecords(batch, self.threads)
+
+    def new_state(self) -> LinearState:
+        return LinearState(self.settings)
