@@ -47,6 +47,14 @@ def ridge_scores(X, targets, weights, alpha, scale):
     return (exact(X) @ solved[:-1] + solved[-1]).astype(float)
 
 
+def origin_of(column):
+    """For positive values within an eighth of each other, the roundest number above the least."""
+    low, high = column.min(), column.max()
+    if not 0 < low < high <= 1.125 * low:
+        return low if low == high else 0
+    return next(value for power in range(400, -400, -1) if (value := high // 2.0**power * 2.0**power) > low)
+
+
 def cell_of(margin, line):
     return next(cell for cell in line if cell[LEFT] <= margin < cell[RIGHT])
 
@@ -56,6 +64,7 @@ def logistic_scores(X, within, weights, C, scale, guess):
 
     The scores in `guess` give the first cells, since undamped steps may not converge from afar.
     """
+    X = X - [origin_of(column) for column in X.T]  # the intercept's slight penalty is about the origin
     sides, line = np.where(within, 1, -1), broken_line(0)
     least = Fraction(math.fsum(weights)) / 2**44
     penalties = [*(variances(X) if scale else np.ones(X.shape[1], int)) / Fraction(C), least]
