@@ -7,8 +7,8 @@ from delible.compute.executors import Threads
 from delible.table.intake import Choices, Intake
 
 
-def intake(data, id="id", **reading):
-    return Intake(data, [id or ""], Reading(**reading), Threads(), 1e9)
+def intake(data, id="id", memory=1e9, **reading):
+    return Intake(data, [id or ""], Reading(**reading), Threads(), memory)
 
 
 def records(incoming):

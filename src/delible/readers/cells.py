@@ -1,14 +1,17 @@
 """A stretch of one column as it came, and its reading in each form that it might have."""
 
 import unicodedata
+from collections.abc import Iterable
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.exact.ids import TEXT
-from delible.readers.dates import TIMESTAMP, parse_dates
+from delible.readers.arrays import usable
+from delible.readers.dates import TIMESTAMP, YEARS_FROM, parse_dates, typed_dates
 from delible.readers.numbers import parse_numbers, parse_plain
+from delible.readers.reading import Reading
 
 #: The forms that each kind of value can be written in.
 FORMS = {"number": ("point", "comma"), "boolean": ("boolean",), "date": ("dmy", "mdy")}
@@ -17,8 +20,9 @@ TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "date": TIMESTAMP, "cate
 #: In any case, these are blanks in all but ids and codes.
 BLANKS = ("?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
 #: These too, where they cannot be a category.
-NO_VALUES = ("none", "-", "--", "—", ".", "-nan")
-_TRUE, _FALSE = ("true", "yes", "t", "y"), ("false", "no", "f", "n")
+NO_VALUES = ("none", "-", "--", "—", ".", "-nan", "0000-00-00", "0000-00-00 00:00:00", "00.00.0000", "00/00/0000")
+_DEFAULTS = Reading()
+TRUE, FALSE = ("true", "yes", "t", "y", "1"), ("false", "no", "f", "n", "0")
 
 
 def tidy(texts: pa.Array) -> pa.Array:
@@ -36,17 +40,21 @@ def _null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.nulls(len(values), values.type), values) if pc.any(mask).as_py() else values
 
 
-def _among(texts: pa.Array, words: tuple[str, ...]) -> pa.Array:
-    return pc.is_in(pc.utf8_lower(texts), pa.array(words, TEXT))
+def among(texts: pa.Array, words: Iterable[str]) -> pa.Array:
+    """In any case."""
+    return pc.is_in(pc.utf8_lower(texts), pa.array([word.lower() for word in words], TEXT))
 
 
 class Cells:
     """Readings are kept, so that a table in memory is parsed once for both its survey and its records."""
 
-    def __init__(self, values: pa.Array, blank_texts: tuple[str, ...] = ()) -> None:
+    def __init__(self, values: pa.Array, reading: Reading = _DEFAULTS) -> None:
         self.categorical = pa.types.is_dictionary(values.type)
-        self.values = values.dictionary_decode() if self.categorical else values
-        self.blank_texts = blank_texts
+        self.values = usable(values).dictionary_decode() if self.categorical else usable(values)
+        self.reading = reading
+        if reading.blank and self.typed == "date":
+            days = typed_dates(self.values).cast(pa.date32(), safe=False).cast(TEXT)
+            self.values = _null_where(among(days, reading.blank), self.values)
         self._readings: dict[str, pa.Array] = {}
 
     @cached_property
@@ -59,7 +67,7 @@ class Cells:
             return "boolean"
         if types.is_timestamp(type_) or types.is_date(type_):
             return "date"
-        return None if type_ in (pa.string(), TEXT, pa.string_view(), pa.null()) else "other"
+        return None if type_ in (pa.string(), TEXT, pa.null()) else "other"
 
     @cached_property
     def ids(self) -> pa.Array:
@@ -74,26 +82,22 @@ class Cells:
         if pa.types.is_floating(values.type):
             values = _null_where(pc.is_nan(values), values)
         texts = tidy(values)
-        return (
-            _null_where(_among(texts, tuple(text.lower() for text in self.blank_texts)), texts)
-            if self.blank_texts
-            else texts
-        )
+        return _null_where(among(texts, self.reading.blank), texts) if self.reading.blank else texts
 
     @cached_property
     def categories(self) -> pa.Array:
-        return _null_where(_among(self.codes, BLANKS), self.codes)
+        return _null_where(among(self.codes, BLANKS), self.codes)
 
     @cached_property
     def texts(self) -> pa.Array:
         """The cells that should be numbers, booleans or dates, if the column is one of those."""
-        return _null_where(_among(self.codes, BLANKS + NO_VALUES), self.codes)
+        return _null_where(among(self.codes, BLANKS + NO_VALUES), self.codes)
 
     @cached_property
     def plain(self) -> pa.Array | None:
         """The numbers, if every cell is blank or plainly one."""
         numbers = None
-        if not self.blank_texts:
+        if not self.reading.blank:
             numbers = parse_plain(self.values) if self.typed is None else self._typed_numbers()
         if numbers is None and self.typed in (None, "number"):
             numbers = parse_plain(self.texts)
@@ -124,6 +128,8 @@ class Cells:
                 return self.plain
             return parse_numbers(self.texts, form)
         if form in FORMS["date"]:
-            return self.values.cast(TIMESTAMP, safe=False) if self.typed == "date" else parse_dates(self.texts, form)
-        true, false = _among(self.texts, (*_TRUE, "1")), _among(self.texts, (*_FALSE, "0"))
+            if self.typed == "date":
+                return typed_dates(self.values)
+            return parse_dates(self.texts, form, self.reading.years_from or YEARS_FROM)
+        true, false = among(self.texts, TRUE), among(self.texts, FALSE)
         return _null_where(pc.invert(pc.or_(true, false)), true)

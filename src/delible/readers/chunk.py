@@ -16,6 +16,7 @@ from delible.errors import InputError
 from delible.messages import listed, quoted
 from delible.readers import limits
 from delible.readers.cells import Cells
+from delible.readers.reading import Reading
 
 CHUNK_CELLS = 2**21
 
@@ -35,6 +36,7 @@ class Header:
     source: str  # for messages only; it is never stored
     names: tuple[str, ...]
     unnamed: frozenset[str] = frozenset()  # columns whose place in the header row is blank
+    labels: frozenset[str] = frozenset()  # those that the header row names
 
     @cached_property
     def _exact(self) -> frozenset[str]:
@@ -64,12 +66,13 @@ class Header:
 
 def new_header(source: str, labels: Sequence[str], named: bool = True) -> Header:
     limits.check_columns(source, len(labels))
-    labels = [unicodedata.normalize("NFC", label).strip() if named else "" for label in labels]
+    labels = [unicodedata.normalize("NFC", label).strip().lstrip("\ufeff") if named else "" for label in labels]
     names = tuple(label or f"column_{place}" for place, label in enumerate(labels, 1))
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{source} has more than one column named {listed(repeated)}. Rename them.")
-    return Header(source, names, frozenset(n for n, label in zip(names, labels, strict=True) if named and not label))
+    given = frozenset(filter(None, labels))
+    return Header(source, names, frozenset(names) - given if named else frozenset(), given)
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,10 @@ class Chunk:
     columns: dict[str, Cells]
     lines: np.ndarray  # where the user finds each row
     unit: str  # "line" or "row"
+    reading: Reading
     notes: set[str] = field(default_factory=set)
+    freehand: bool = False  # from a text file or a sheet, where any row may be something other than a record
+    hidden_rows: bool = False  # whether its sheet has some
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -92,17 +98,15 @@ class Chunk:
         return f"{self.header.source}, {self.unit}{'s' * (len(lines) > 1)} {listed(lines[:5], total=len(lines))}"
 
     def filter(self, keep: pa.Array) -> "Chunk":
-        columns = {name: Cells(cells.values.filter(keep), cells.blank_texts) for name, cells in self.columns.items()}
+        columns = {name: Cells(cells.values.filter(keep), cells.reading) for name, cells in self.columns.items()}
         for name, cells in columns.items():
             cells.categorical = self.columns[name].categorical
         return replace(self, columns=columns, lines=self.lines[pc.indices_nonzero(keep).to_numpy()])
 
 
-def new_chunk(
-    header: Header, arrays: Iterable[pa.Array], lines: np.ndarray, unit: str, blank_texts: tuple[str, ...]
-) -> Chunk:
-    columns = {name: Cells(array, blank_texts) for name, array in zip(header.names, arrays, strict=True)}
-    chunk = Chunk(header, columns, lines, unit)
+def new_chunk(header: Header, arrays: Iterable[pa.Array], lines: np.ndarray, unit: str, reading: Reading) -> Chunk:
+    columns = {name: Cells(array, reading) for name, array in zip(header.names, arrays, strict=True)}
+    chunk = Chunk(header, columns, lines, unit, reading)
     for name, cells in columns.items():
         if cells.values.type in (pa.string(), pa.large_string()) and cells.values.nbytes > limits.CELL_BYTES:
             lengths = pc.binary_length(cells.values)
@@ -116,12 +120,12 @@ def rows_a_chunk(header: Header) -> int:
     return max(1, CHUNK_CELLS // max(1, len(header.names)))
 
 
-def cut(header: Header, columns: Sequence[pa.Array], blank_texts: tuple[str, ...], before: int = 0) -> Iterator[Chunk]:
+def cut(header: Header, columns: Sequence[pa.Array], reading: Reading, before: int = 0) -> Iterator[Chunk]:
     """Whole columns as chunks, whose rows are numbered on from `before`."""
     step = rows_a_chunk(header)
     for at in range(0, len(columns[0]) if columns else 0, step):
         arrays = [column[at : at + step] for column in columns]
-        yield new_chunk(header, arrays, np.arange(len(arrays[0])) + before + at + 1, "row", blank_texts)
+        yield new_chunk(header, arrays, np.arange(len(arrays[0])) + before + at + 1, "row", reading)
 
 
 class Piece(Protocol):

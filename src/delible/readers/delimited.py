@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +16,14 @@ from delible.errors import InputError
 from delible.readers import limits, text
 from delible.readers.arrays import whole_columns
 from delible.readers.chunk import Chunk, Header, new_chunk
-from delible.readers.grid import find_layout, refuse_total, without_empty_rows
+from delible.readers.files import File
+from delible.readers.grid import Numbered, find_layout, without_empty_rows
 from delible.readers.reading import WHITESPACE, Reading
-from delible.readers.text import Text, is_gzip, wide_encoding
+from delible.readers.text import Text, wide_encoding
 
 PIECE_BYTES = 2**25
 _HEAD_BYTES, _HEAD_ROWS = 2**18, 200
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # in the order that settles ties
-
-Numbered = tuple[int, list[str]]  # a row, after the number of its first line
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Delimited:
     """A `Piece`: a file, or a range of its bytes."""
 
     header: Header
-    path: Path
+    file: File
     reading: Reading
     separator: str
     skip: int  # lines before the data
@@ -44,24 +42,21 @@ class Delimited:
 
     def chunks(self) -> Iterator[Chunk]:
         notes: set[str] = set()
-        last = None
-        with self.path.open("rb") as stream:
+        with self.file.open() as stream:
             stream.seek(self.start)
-            lines = Text(self.header.source, stream, self.reading.encoding, notes)
+            lines = Text(self.file, stream, self.reading.encoding, notes)
             for line, block in self._records(
                 lines if self.stop is None else lines._replace(length=self.stop - self.start)
             ):
                 arrays, numbers = self._parse_regular(block, line) or self._parse_irregular(block, line)
-                chunk = without_empty_rows(new_chunk(self.header, arrays, numbers, "line", self.reading.blank))
+                chunk = without_empty_rows(new_chunk(self.header, arrays, numbers, "line", self.reading))
                 if len(chunk):
-                    yield (last := replace(chunk, notes=notes))
-        if last and self.stop is None:
-            refuse_total(last)
+                    yield replace(chunk, notes=notes, freehand=True)
 
     def _records(self, lines: Text) -> Iterator[tuple[int, bytes]]:
         """Blocks that end outside quotes, each after the number of its first line."""
         line, block, closed = self.line, b"", 0
-        for more in lines.blocks():
+        for more in _with_last_two_joined(lines.blocks()):
             block += more
             while line <= self.skip and block:
                 line, block = line + 1, block.partition(b"\n")[2]
@@ -106,16 +101,27 @@ class Delimited:
         least = max((place for place, name in enumerate(names, 1) if name not in self.header.unnamed), default=0)
         for number, row in _rows(self.header.source, block, self.separator, line):
             if len(row) != len(names):
-                if len(row) < least or "".join(row[len(names) :]).strip():
+                is_note = self.reading.stray_rows == "skip" and len(row) == 1 and " " in row[0].strip()
+                if (len(row) < least and not is_note) or "".join(row[len(names) :]).strip():
                     raise InputError(
                         f"{self.header.source}, line {number}: expected {len(names)} cells and found {len(row)}. "
-                        "Mend that line, or give --separator or --skip-rows."
+                        "Mend that line, or give --separator or --skip-rows. For a footer, give --stray-rows skip."
                     )
                 row = (row + [""] * len(names))[: len(names)]
             numbers.append(number)
             rows.append(row)
         columns = zip(*rows, strict=True) if rows else [()] * len(names)
         return [pa.array(column, pa.string()) for column in columns], np.array(numbers, np.int64)
+
+
+def _with_last_two_joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """If the last is short. A footer is told from a record by the rows above it."""
+    earlier = last = b""
+    for block in blocks:
+        if earlier:
+            yield earlier
+        earlier, last = last, block
+    yield from [earlier + last] if _count_lines(last) < _HEAD_ROWS else filter(None, [earlier, last])
 
 
 def _count_lines(block: bytes) -> int:
@@ -142,7 +148,8 @@ def _closed_until(block: bytes, separator: str) -> int:
     # Only a well-formed cell may span lines, or two stray quotes would swallow the rows between them.
     quoted = rb'(?:[^"\n]++|"")*+"|(?:[^"]++|"")*+"(?= *[%s])' % ends
     cell = rb"(?:%s(?:%s)|(?!%s))[^%s]*+[%s]" % (opening, quoted, opening, ends, ends)
-    match = re.match(rb'(?:[^"]*\n|%s)*+' % cell, block)
+    # Lines without quotes are passed at once. Trying that at every cell would be quadratic in the columns.
+    match = re.match(rb'(?:(?<![^\n])[^"]*\n|%s)*+' % cell, block)
     assert match
     return match.end()
 
@@ -180,49 +187,52 @@ def _guess_separator(source: str, head: bytes) -> str:
     return best if score(best)[0] else ","
 
 
-def open_delimited(
-    path: Path, source: str, reading: Reading, wanted: Sequence[str]
-) -> tuple[list[Delimited], list[str]]:
+def open_delimited(file: File, reading: Reading, wanted: Sequence[str]) -> tuple[list[Delimited], list[str]]:
     """A file's pieces, and notices about how it is read."""
-    head, skipped, unpacked = _head(path, source, reading)
-    separator = reading.separator
+    head, skipped, unpacked = _head(file, reading)
+    source, separator = file.name, reading.separator
     if hint := re.match(rb'"?sep=([!#-~\t])"?[,;\t]*\n', head, re.IGNORECASE):  # for Excel
         separator, head, skipped = separator or hint[1].decode(), head[hint.end() :], skipped + 1
     separator = separator or _guess_separator(source, head)
     numbered = list(islice(_rows(source, head, separator, skipped + 1), _HEAD_ROWS))
-    layout = find_layout(source, [row for _, row in numbered], reading, wanted)
-    number, row = numbered[layout.start - layout.named]
-    skip = number + "".join(row).count("\n") if layout.named else number - 1
+    layout = find_layout(source, numbered, reading, wanted, "line")
+    number, row = numbered[max(0, layout.start - 1)]
+    skip = number + "".join(row).count("\n") if layout.start else number - 1
     cells = unpacked * len(layout.header.names) * _count_lines(head) // len(head)
-    return _split(Delimited(layout.header, path, reading, separator, skip, cells)), layout.notes
+    return _split(Delimited(layout.header, file, reading, separator, skip, cells)), layout.notes
 
 
 def describe_separator(separator: str) -> str:
     return _SEPARATORS.get(separator, separator)
 
 
-def _head(path: Path, source: str, reading: Reading) -> tuple[bytes, int, int]:
+def _head(file: File, reading: Reading) -> tuple[bytes, int, int]:
     """The first lines that are not skipped, how many were, and about how many bytes the whole text has."""
     head, skipped, seen = b"", 0, 0
-    with path.open("rb") as stream:
-        for block in Text(source, stream, reading.encoding, set()).blocks(_HEAD_BYTES):
+    with file.open() as stream:
+        for block in Text(file, stream, reading.encoding, set()).blocks(_HEAD_BYTES):
             seen += len(block)
             lines = block.split(b"\n", (reading.skip_rows or 0) - skipped)
             head, skipped = head + lines[-1], skipped + len(lines) - 1
             if len(head) >= _HEAD_BYTES // 2 and head.count(b"\n") > 1:
                 break
-        unpacked = seen * path.stat().st_size // max(1, stream.tell())
-    limits.check_unpacked(source, path.stat().st_size, unpacked)
+        unpacked = seen * file.size // max(1, stream.tell())
+    limits.check_unpacked(file.name, file.size, unpacked)
     return head, skipped, unpacked
 
 
 def _split(whole: Delimited) -> list[Delimited]:
     """Ranges that can be read side by side. A packed file, or one with quotes, can only be read from its start."""
-    size, cuts, place, line = whole.path.stat().st_size, [(0, 1)], 0, 1
-    with whole.path.open("rb") as stream:
-        if size <= PIECE_BYTES or whole.reading.encoding or is_gzip(stream) or wide_encoding(stream.read(200)):
-            return [whole]
-        stream.seek(0)
+    size, cuts, place, line = whole.file.size, [(0, 1)], 0, 1
+    if (
+        size <= PIECE_BYTES
+        or whole.file.data
+        or whole.file.codec
+        or whole.reading.encoding
+        or wide_encoding(whole.file)
+    ):
+        return [whole]
+    with whole.file.open() as stream:
         while block := stream.read(text.BLOCK_BYTES) + stream.readline(limits.LINE_BYTES):
             body = block.split(b"\n", whole.skip)[-1] if place == 0 else block
             bare_cr = b"\r" in block and block.count(b"\r") != block.count(b"\r\n")

@@ -12,6 +12,7 @@ from delible.errors import InputError
 from delible.messages import quoted
 from delible.readers.arrays import whole_columns
 from delible.readers.chunk import Chunk, Header, Loaded, Piece, cut, new_header
+from delible.readers.reading import Reading
 
 _SINGLE = frozenset({str, int, float, bool, type(None)})
 
@@ -23,7 +24,7 @@ class Rows:
     header: Header
     keys: dict[str, Any]  # by the header's names
     rows: Sequence[Mapping[Any, Any]]
-    blank_texts: tuple[str, ...]
+    reading: Reading
 
     @property
     def cells(self) -> int:
@@ -34,7 +35,7 @@ class Rows:
 
     def chunks(self) -> Iterator[Chunk]:
         columns = [as_column([row.get(key) for row in self.rows]) for key in self.keys.values()]
-        return cut(self.header, columns, self.blank_texts)
+        return cut(self.header, columns, self.reading)
 
 
 def is_row(data: Any) -> bool:
@@ -45,16 +46,16 @@ def is_row(data: Any) -> bool:
     )
 
 
-def open_frame(frame: Any, source: str, blank_texts: tuple[str, ...]) -> Sequence[Piece]:
+def open_frame(frame: Any, source: str, reading: Reading) -> Sequence[Piece]:
     """A list is one of rows."""
     if isinstance(frame, list):
         keys = list(dict.fromkeys(key for row in frame for key in row))
         header = new_header(source, list(map(str, keys)))
-        return [Rows(header, dict(zip(header.names, keys, strict=True)), frame, blank_texts)]
+        return [Rows(header, dict(zip(header.names, keys, strict=True)), frame, reading)]
     header, columns = _columns(frame, source)
     if len(set(map(len, columns))) > 1:
         raise InputError(f"The columns of {source} differ in length.")
-    return [Loaded(chunk) for chunk in cut(header, columns, blank_texts)]
+    return [Loaded(chunk) for chunk in cut(header, columns, reading)]
 
 
 def _columns(frame: Any, source: str) -> tuple[Header, list[pa.Array]]:
@@ -94,12 +95,14 @@ def as_column(values: Any) -> pa.Array:
         if len(types := set(map(type, values)) - {type(None)}) > 1:
             values = [None if _is_missing(value) else value for value in values]
             types = set(map(type, values)) - {type(None)}
+        if types and types <= {list, dict}:  # of no use, and Arrow would make a column for each key in them
+            return pa.array([None if value is None else b"" for value in values], pa.binary())
         numbers = all(issubclass(one, int | float | np.number) and one is not bool for one in types)
         if uuid.UUID in types or (len(types) > 1 and not numbers):
             return _as_texts(values)
     try:
         column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # such as integers beyond 64 bits
+    except (pa.ArrowException, OverflowError, UnicodeError):  # such as integers beyond 64 bits
         return _as_texts(values)
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
@@ -109,4 +112,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _as_texts(values: Any) -> pa.Array:
-    return pa.array([None if value is None or _is_missing(value) else str(value) for value in values], pa.string())
+    try:
+        return pa.array([None if value is None or _is_missing(value) else str(value) for value in values], pa.string())
+    except UnicodeError:
+        raise InputError("A text in the data is not valid Unicode. Check the encoding that it was read with.") from None

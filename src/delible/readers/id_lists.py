@@ -1,22 +1,27 @@
 """Lists of ids: one a line, or a table that has the id column."""
 
-import csv
-import io
-import sys
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from delible.errors import InputError
 from delible.exact.ids import id_array
 from delible.messages import log, quoted
 from delible.readers.cells import tidy
-from delible.readers.chunk import fold
+from delible.readers.chunk import Chunk, Loaded, Piece, fold, new_chunk, new_header
+from delible.readers.delimited import open_delimited
+from delible.readers.files import File
 from delible.readers.ids import read_ids
 from delible.readers.reading import Reading
-from delible.readers.sources import file_format, open_source
+from delible.readers.sources import expand, file_format, open_source
 from delible.readers.text import Text
+
+_TITLE_LINES = 30
 
 
 def tidy_ids(ids: Any) -> list[str]:
@@ -29,57 +34,83 @@ def tidy_ids(ids: Any) -> list[str]:
 
 def read_id_list(path: Path, id_column: str) -> list[str]:
     """The path "-" is standard input."""
-    if str(path) == "-":
-        return _from_text("standard input", io.BytesIO(sys.stdin.buffer.read()), id_column)
-    if not path.is_file() or file_format(path) == "text":  # it may be a pipe
-        return _from_text(str(path), io.BytesIO(path.read_bytes()), id_column)
-    ids = []
-    for piece in open_source(path, str(path), Reading(), [id_column]).pieces:
-        names = piece.header.names
-        if file_format(path) == "XLSX" and len(names) == 1 and not piece.header.find(id_column):
-            piece = open_source(path, str(path), Reading(header=False), []).pieces[
-                0
-            ]  # a guessed header may be a person
-        name = piece.header.names[0] if len(names) == 1 else id_column
-        ids += [id_ for chunk in piece.chunks() for id_ in read_ids(chunk, name).drop_null().to_pylist()]
+    ids: list[str] = []
+    for file in expand(path):
+        for chunk in _chunks(file, id_column):
+            names = chunk.header.names
+            own = read_ids(chunk, names[0] if len(names) == 1 else id_column)
+            if own.null_count and len(names) > 1:
+                raise InputError(f"{chunk.where(own.is_null())}: the id is blank. Fill it in, or remove the row.")
+            ids += own.drop_null().to_pylist()
     return ids
 
 
-def _from_text(source: str, stream: IO[bytes], id_column: str) -> list[str]:
-    notes: set[str] = set()
-    text = b"".join(Text(source, stream, None, notes).blocks()).decode().lstrip()
-    if not text:
-        raise InputError(
-            f"{source} is empty, as after a failed export. To list nobody, give just the line {quoted(id_column)}."
-        )
+def _chunks(file: File, id_column: str) -> Iterator[Chunk]:
+    pieces, notes = (_open_text if file_format(file) == "text" else _open_table)(file, id_column)
     for note in notes:
-        log.warning(note.partition(" If wrong")[0])
-    first, _, rest = text.partition("\n")
-    try:
-        for separator in ",;\t|":
-            names = [fold(name) for name in next(csv.reader([first], delimiter=separator, skipinitialspace=True), [])]
-            if fold(id_column) in names:
-                log.info(f"Reading the column {quoted(id_column)} of {source}.")
-                if len(names) == 1:
-                    return _lines(rest)
-                return _column(source, rest, separator, names.index(fold(id_column)), len(names))
-    except csv.Error as error:
-        raise InputError(f"{source} is not a readable list of ids: {error}.") from None
-    return _lines(text)
+        log.warning(re.split(r" (If wrong|See --)", note)[0])  # a list has no options for its reading
+    for chunk in (chunk for piece in pieces for chunk in piece.chunks()):
+        if chunk.hidden_rows:
+            raise InputError(
+                f"{file.name} has hidden or filtered rows, whose people may not be meant. Remove or show them."
+            )
+        yield chunk
 
 
-def _lines(text: str) -> list[str]:
-    """A line is one id, commas and all. A spreadsheet puts such an id in quotes."""
-    lines = (line.strip() for line in text.split("\n"))
-    ids = (line[1:-1].replace('""', '"') if len(line) > 1 and line[0] == line[-1] == '"' else line for line in lines)
-    return [id_ for id_ in ids if id_.strip()]
+def _open_table(file: File, id_column: str) -> tuple[Sequence[Piece], list[str]]:
+    pieces, _, notes = open_source(file, Reading(stray_rows="keep"), [id_column])
+    is_named = any(piece.header.find(id_column) for piece in pieces)
+    if file_format(file) == "workbook" and not is_named:  # a guessed header may be a person
+        pieces, _, notes = open_source(replace(file, partitions=""), Reading(header=False), [])
+        if any(fold(id_column) in map(fold, _first_row(piece)) for piece in pieces):
+            return [], notes
+    return pieces, notes
 
 
-def _column(source: str, text: str, separator: str, place: int, width: int) -> list[str]:
-    reader, ids = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True), []
-    for row in reader:
-        if "".join(row).strip():
-            if len(row) <= place or not row[place].strip() or "".join(row[width:]).strip():
-                raise InputError(f"{source}, line {reader.line_num + 1}: the id is blank, or there are too many cells.")
-            ids.append(row[place])
-    return ids
+def _first_row(piece: Piece) -> list[str]:
+    return [str(cells.values[0]) for cells in next(piece.chunks()).columns.values()]
+
+
+def _open_text(file: File, id_column: str) -> tuple[Sequence[Piece], list[str]]:
+    notes: set[str] = set()
+    with file.open() as stream:
+        lines = b"".join(Text(file, stream, None, notes).blocks()).decode().split("\n")
+    filled = {number: text for number, line in enumerate(lines, 1) if (text := line.strip())}
+    if not filled:
+        raise InputError(
+            f"{file.name} is empty, as after a failed export. To list nobody, give just the line {quoted(id_column)}."
+        )
+    if separator := _separator(list(filled.values())[:_TITLE_LINES], id_column):
+        log.info(f"Reading the column {quoted(id_column)} of {file.name}.")
+        ranges, more = open_delimited(file, Reading(separator=separator, stray_rows="keep"), [id_column])
+        header = ranges[0].header
+        optional = frozenset(header.names) - {header.require(id_column)}  # a row may end after its id
+        return [replace(one, header=replace(header, unnamed=optional)) for one in ranges], [*notes, *more]
+    return [_one_a_line(file, filled, id_column, notes)], list(notes)
+
+
+def _separator(lines: list[str], id_column: str) -> str | None:
+    """That of a header with several names, the id's among them. Only shorter lines, as titles are, may be above it."""
+    for separator in ",;\t|":
+        widest = 1
+        for line in lines:
+            names = [fold(_unquoted(cell.strip())) for cell in line.split(separator)]
+            if fold(id_column) in names and len(names) > widest:
+                return separator
+            widest = max(widest, sum(map(bool, names)))
+    return None
+
+
+def _one_a_line(file: File, lines: dict[int, str], id_column: str, notes: set[str]) -> Loaded:
+    """A line is one id, commas and all."""
+    ids = {number: _unquoted(line) for number, line in lines.items()}
+    if fold(ids[first := min(ids)]) == fold(id_column):
+        del ids[first]
+    elif all(re.search("[,;\t|]", line) for line in lines.values()):
+        notes.add(f"{file.name} has no column {quoted(id_column)}, so each whole line is read as one id.")
+    column, header = pa.array(ids.values(), pa.string()), new_header(file.name, [id_column])
+    return Loaded(new_chunk(header, [column], np.array(list(ids)), "line", Reading()))
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1].replace('""', '"') if len(text) > 1 and text[0] == text[-1] == '"' else text

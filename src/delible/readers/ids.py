@@ -15,9 +15,10 @@ def read_ids(chunk: Chunk, name: str) -> pa.Array:
     cells = chunk.cells(name)
     type_ = cells.values.type
     if cells.typed and not pa.types.is_integer(type_) and not (pa.types.is_decimal(type_) and type_.scale == 0):
+        why = ": a float can round one person's id to another's" * pa.types.is_floating(type_)
         raise InputError(
-            f"The ids in column {quoted(name)} of {chunk.header.source} are of type {type_}, and must be text or "
-            "integers. Read them from their source as text: a float can round one person's id to another's."
+            f"The ids in column {quoted(name)} of {chunk.header.source} are of type {type_}, and must be text, "
+            f"integers or UUIDs. Read them from their source as text{why}."
         )
     ids = cells.ids
     if pc.any(pc.match_substring(ids, "+")).as_py():

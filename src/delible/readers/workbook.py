@@ -1,93 +1,130 @@
-"""XLSX workbooks. A sheet is small enough to be read whole."""
+"""Workbooks: XLSX, XLS and ODS. A sheet is small enough to be read whole."""
 
 import re
-import zipfile
-import zlib
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from delible.errors import InputError
 from delible.messages import listed, quoted
 from delible.readers import limits
 from delible.readers.chunk import Loaded, new_chunk
-from delible.readers.grid import find_layout, refuse_total
+from delible.readers.files import File, open_zip
+from delible.readers.grid import find_layout
+from delible.readers.markup import Markup, Place, ods_markup, xlsx_markup
 from delible.readers.reading import Reading
 
+Grid = list[list[Any]]
+
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
+#: A record of an XLS file that defines a number format such as 00000.
+_XLS_PADDING = re.compile(rb"\x1e\x04.\0.\0.\0(\x00000|\x010\x000\x000\x00)", re.DOTALL)
 
 
-def open_workbook(path: Path, source: str, reading: Reading, wanted: Sequence[str]) -> tuple[list[Loaded], list[str]]:
-    try:
-        notes = _inspect(path, source)
-        grid = _read_sheet(path, source, reading.sheet, notes)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise InputError(f"{source} is not a readable XLSX workbook ({error}). Save it again, or as CSV.") from None
+def open_workbook(file: File, reading: Reading, wanted: Sequence[str]) -> tuple[list[Loaded], list[str]]:
+    notes: list[str] = []
+    grid, markup = _read(file, reading.sheet, notes)
+    _pad(grid, markup.padded)
     numbered = enumerate(grid[reading.skip_rows or 0 :], 1 + (reading.skip_rows or 0))
     kept = [(number, row) for number, row in numbered if any(str(cell).strip() for cell in row)]
-    layout = find_layout(source, [list(map(_text, row)) for _, row in kept[:200]], reading, wanted)
+    _fill_down(grid, markup.merged)
+    layout = find_layout(file.name, [(n, list(map(_text, row))) for n, row in kept[:200]], reading, wanted, "row")
     body = kept[layout.start :]
     arrays = [_column([row[place] for _, row in body]) for place in range(len(layout.header.names))]
-    chunk = new_chunk(layout.header, arrays, np.array([number for number, _ in body]), "row", reading.blank)
-    refuse_total(chunk)
+    chunk = new_chunk(layout.header, arrays, np.array([number for number, _ in body]), "row", reading)
+    notes += _remarks(file.name, markup, body[0][0] - 1 if body else len(grid))
+    chunk = replace(chunk, freehand=True, hidden_rows=markup.hidden_rows)
     return [Loaded(chunk)] if len(chunk) else [], notes + layout.notes
 
 
-def _inspect(path: Path, source: str) -> list[str]:
-    """Hold the workbook to the limits: one far-off cell would make the reader allocate all that lies between."""
-    notes = set()
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-        limits.check_unpacked(source, path.stat().st_size, unpacked)
-        if unpacked > limits.SHEET_BYTES:
-            raise InputError(f"{source} unpacks to over the limit of {limits.SHEET_BYTES:,} bytes. Save it as CSV.")
-        for name in archive.namelist():
-            xml = archive.read(name) if "worksheets/" in name else b""
-            rows = columns = 0
-            for letters, row in _filled_cells(xml):
-                rows, columns = max(rows, row), max(columns, _column_number(letters))
-            limits.check_columns(source, columns)
-            if rows * columns > limits.SHEET_CELLS:
-                raise InputError(f"{source} has a sheet that spans over the limit of {limits.SHEET_CELLS:,} cells.")
-            if b' t="e"' in xml:
-                notes.add(f"{source} has cells with errors, such as #DIV/0!, which are read as blanks.")
-            if re.search(rb"</f>(<v ?/>|<v></v>)?</c>", xml):
-                notes.add(f"{source} has formulas without saved results, which are read as blanks.")
-    return sorted(notes)
+def _remarks(source: str, markup: Markup, first_row: int) -> list[str]:
+    found = {
+        "cells with errors, such as #DIV/0!, which are read as blanks": markup.errors,
+        "formulas without saved results, which are read as blanks": markup.unsaved_formulas,
+        "hidden or filtered rows, which are read too": markup.hidden_rows,
+        "numbers that are shown with leading zeros, which are read as shown": markup.padded,
+        "merged cells, whose value is read for each of their rows, in their first column": any(
+            bottom >= first_row for _, (bottom, _) in markup.merged
+        ),
+    }
+    return [f"{source} has {what}." for what, present in found.items() if present]
 
 
-def _filled_cells(xml: bytes) -> list[tuple[bytes, int]]:
-    """Each column that holds a value, with its last such row."""
-    last = {match[1]: match[2] for match in re.finditer(rb' r="([A-Z]{1,3})([0-9]{1,9})"[^>/]*>', xml)}
-    return [(letters, int(row)) for letters, row in last.items()]
+def _read(file: File, name: str | None, notes: list[str]) -> tuple[Grid, Markup]:
+    try:
+        markups = _inspect(file, notes)
+        with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
+            sheet = _sheet(book, file.name, name, notes)
+            limits.check_sheet(file.name, sheet.total_height, sheet.total_width)
+            markup = markups.get(sheet.name, Markup())
+            merged = markup.merged + (sheet.merged_cell_ranges or [])
+            return sheet.to_python(skip_empty_area=False), replace(markup, merged=merged)
+    except InputError:
+        raise
+    except BaseException as error:
+        # Some damage makes calamine panic, which Python sees as a BaseException of a class that cannot be imported.
+        faults = (CalamineError, ParseError, ExpatError, KeyError, ValueError, OverflowError)
+        if not isinstance(error, faults) and type(error).__name__ != "PanicException":
+            raise
+        raise InputError(
+            f"{file.name} is not a readable workbook ({error}). Save it again without a password, or as CSV."
+        ) from None
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+def _inspect(file: File, notes: list[str]) -> dict[str, Markup]:
+    """Also hold it to the limits: one far-off cell would make calamine allocate all that lies between."""
+    if not file.head().startswith(b"PK"):
+        if _XLS_PADDING.search(file.read()):
+            notes.append(f"{file.name} may show numbers with leading zeros, which are lost. If so, save it as XLSX.")
+        return {}
+    with open_zip(file, "workbook") as archive:
+        return (ods_markup if "content.xml" in archive.namelist() else xlsx_markup)(archive, file.name)
 
 
-def _read_sheet(path: Path, source: str, name: str | None, notes: list[str]) -> list[list[Any]]:
-    with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+def _sheet(book: CalamineWorkbook, source: str, name: str | None, notes: list[str]) -> CalamineSheet:
+    """By default the first visible one that has cells."""
+    if name is None:
+        sheets = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
+        filled = [one for one in sheets if book.get_sheet_by_name(one.name).height]
+        name = next((one.name for one in filled if one.visible == SheetVisibleEnum.Visible), None)
+        others = [one.name for one in filled if one.name != name]
         if name is None:
-            visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            filled = [one for one in visible if book.get_sheet_by_name(one).height]
-            if not filled:
-                return []
-            name = filled[0]
-            if len(filled) > 1:
-                notes.append(f"{source}: read the sheet {quoted(name)} and not {listed(filled[1:])}. See --sheet.")
-        if name not in book.sheet_names:
-            raise InputError(f"{source} has no sheet {quoted(name)}. Its sheets are {listed(book.sheet_names, 30)}.")
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            raise InputError(
+                f"{source} is empty" + (f" but for the hidden {listed(others)}. See --sheet." if others else ".")
+            )
+        if others:
+            notes.append(f"{source}: read the sheet {quoted(name)} and not {listed(others)}. See --sheet.")
+    if name not in book.sheet_names:
+        raise InputError(f"{source} has no sheet {quoted(name)}. Its sheets are {listed(book.sheet_names, 30)}.")
+    return book.get_sheet_by_name(name)
+
+
+def _pad(grid: Grid, formats: dict[Place, str]) -> None:
+    """The id 1 in the format 00000 is 00001 to all who see it, and in the sheet's CSV."""
+    for (row, column), code in formats.items():
+        cell = grid[row][column] if row < len(grid) and column < len(grid[row]) else None
+        if type(cell) in (int, float) and (digits := _text(cell)).isdigit():
+            digits = digits.zfill(places := code.count("0"))
+            surplus = len(digits) - places + 1  # all that does not fit goes in the first place
+            grid[row][column] = code.replace("0", "{}").format(digits[:surplus], *digits[surplus:])
+
+
+def _fill_down(grid: Grid, merged: list[tuple[Place, Place]]) -> None:
+    for (top, left), (bottom, _) in merged:
+        for row in grid[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = grid[top][left]
 
 
 def _text(cell: Any) -> str:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
-        if abs(cell) >= _EXACT_BELOW:
+        if not abs(cell) < _EXACT_BELOW:
             return f"{cell:.16E}"  # so that it is not taken for an id
         return str(int(cell)) if cell == int(cell) else repr(cell)
     return str(cell)

@@ -1,17 +1,21 @@
-"""From a survey to decisions: each column's kind, and the form that its values are written in."""
+"""From a survey to decisions: which columns to use, and their kinds."""
 
 import re
 from collections.abc import Mapping
 
+import pyarrow as pa
+
 from delible.errors import InputError
 from delible.messages import listed, log, quoted
-from delible.readers.cells import BLANKS, FORMS
+from delible.readers.cells import BLANKS, FALSE, FORMS, TRUE, Cells
 from delible.readers.chunk import fold
-from delible.readers.reading import Reading
+from delible.readers.dates import numbers_as_dates
+from delible.table.identifying import identifies
 from delible.table.schema import CATEGORICAL
 from delible.table.survey import MANY, Evidence, Survey
 
 _FEW = 20
+_DATE_NAME = re.compile(r"(?i)dat(e|um)|born|birth|dob|joined|since|sign_?up|created|[ _](at|on|dt)$")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
 
 
@@ -29,16 +33,23 @@ def infer_kinds(survey: Survey, given: Mapping[str, str], insist: bool) -> dict[
         kinds[name] = kind
         if kind in CATEGORICAL and name not in given:
             _remark_on_categories(name, evidence)
-        elif kind == "number" and name not in given and _are_serial_dates(evidence):
-            log.warning(f"Column {quoted(name)} may be a spreadsheet's serial dates. It is read as plain numbers.")
+        elif kind == "number" and name not in given and _may_be_dates(name, evidence):
+            log.warning(
+                f"Column {quoted(name)} may be a spreadsheet's serial dates, or YYYYMMDD. It is read as plain numbers. "
+                f"For dates, give --kind {quoted(name + '=date')}."
+            )
     for reason, names in left_out.items():
         log.warning(f"Left out ({reason}): {listed(names, 30)}.")
     return kinds
 
 
-def _are_serial_dates(evidence: Evidence) -> bool:
-    """Days since 1900 that fall between 2009 and 2036."""
-    return len(labels := evidence.labels) > 10 and all(re.fullmatch(r"4\d{4}(\.\d+)?", text) for text in labels)
+def _may_be_dates(name: str, evidence: Evidence) -> bool:
+    """Without a name that says so, they must be many and recent."""
+    labels = evidence.labels - evidence.marks
+    recent = len(labels) > 10 and all(re.fullmatch(r"4\d{4}(\.\d+)?|(19|20)\d{6}", text) for text in labels)
+    if not labels or not (recent or _DATE_NAME.search(name)):
+        return False
+    return not numbers_as_dates(Cells(pa.array(labels)).read("point")).null_count
 
 
 def _best_fit(evidence: Evidence) -> tuple[str, int]:
@@ -53,8 +64,11 @@ def kind_of(evidence: Evidence) -> str:
     if kind == "number" and "zeros" in evidence.signs:
         return "category"
     if kind == "boolean":
-        if not strays and len(labels) > 1:
+        words = {text.lower() for text in labels}
+        if not strays and words & set(TRUE) and words & set(FALSE):
             return kind
+    elif evidence.marks and len(labels - evidence.marks) == 1:  # as blanks, "none" or "-" would take the one value
+        return "category"
     elif "categorical" not in evidence.signs and (fitting >= strays or not evidence.filled):
         is_scale = len(labels) <= _FEW and strays > max(2, evidence.filled / 20)  # such as 1, 2, 3, 4+
         if len(evidence.misfits) <= _FEW and not is_scale:
@@ -77,6 +91,8 @@ def _objection(name: str, kind: str, evidence: Evidence, rows: int) -> str | Non
         return "constant"
     if kind in CATEGORICAL and "categorical" not in evidence.signs and is_free_text(labels, evidence.filled):
         return "free text or codes"
+    if kind in ("number", *CATEGORICAL) and identifies(name, kind == "number", evidence.owners):
+        return "identifies people; name it in --columns or --kind to use it"
     if kind == "number" and looks_like_id(name, evidence, rows):
         return "looks like an id"
     return None
@@ -109,39 +125,3 @@ def remark_on_spellings(name: str, labels: set[str]) -> None:
             f"Column {quoted(name)} has categories that differ only in case, spacing, width or a final full stop. "
             "They count as different ones."
         )
-
-
-def choose_forms(survey: Survey, kinds: Mapping[str, str], reading: Reading) -> dict[str, str]:
-    """The form of each column that is not categorical. Where its own cells fit two, the other columns decide."""
-    forms = {name: "boolean" for name, kind in kinds.items() if kind == "boolean"}
-    for kind, given in (("number", reading.decimal), ("date", reading.dates)):
-        one, other = FORMS[kind]
-        columns = {name: survey.columns.get(name, Evidence()) for name in kinds if kinds[name] == kind}
-        leads = {name: evidence.fits[one] - evidence.fits[other] for name, evidence in columns.items()}
-        proven = {name: one if lead > 0 else other for name, lead in leads.items() if lead}
-        custom = next(iter(proven.values())) if len(set(proven.values())) == 1 else None
-        for name, evidence in columns.items():
-            if kind in evidence.signs or name in proven:
-                forms[name] = given or proven.get(name) or custom or _undecided(name, kind, evidence)
-            else:
-                forms[name] = one
-    return forms
-
-
-def _undecided(name: str, kind: str, evidence: Evidence) -> str:
-    texts = evidence.labels
-    if kind == "date":
-        if all(re.match(r"\d+\.\d+\.", text) for text in texts):
-            return "dmy"  # nobody writes the month first with dots
-        raise InputError(
-            f"The dates in column {quoted(name)} could have the day or the month first. Give --dates dmy or mdy."
-        )
-    pointed = sum("." in text for text in texts)
-    # A program that writes three decimals every time writes them for whole numbers too.
-    if any("," in text for text in texts) or (pointed > 2 and any(re.fullmatch(r"-?[1-9]\d*", t) for t in texts)):
-        raise InputError(
-            f"In column {quoted(name)}, a mark before three digits could be for decimals or for thousands. "
-            "Give --decimal point (as in 1,234.5) or --decimal comma (as in 1.234,5)."
-        )
-    log.warning(f"In column {quoted(name)}, points are read as decimal. If they mark thousands, give --decimal comma.")
-    return "point"

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from delible.compute.executors import Executor
@@ -15,15 +13,16 @@ from delible.errors import InputError
 from delible.messages import counted, listed, log, quoted
 from delible.readers import limits
 from delible.readers.chunk import Header, Loaded, Piece
+from delible.readers.files import File
 from delible.readers.frames import Rows
-from delible.readers.ids import read_ids
 from delible.readers.reading import Reading
-from delible.readers.sources import Opened, expand, open_source
-from delible.table.inference import choose_forms, infer_kinds
+from delible.readers.sources import expand, is_delta, open_source
+from delible.table.forms import choose_forms
+from delible.table.inference import infer_kinds
 from delible.table.plain import plain_records
 from delible.table.records import CLASSES, read_records
 from delible.table.schema import CATEGORICAL, KINDS, Schema
-from delible.table.survey import Survey, survey_piece
+from delible.table.survey import Survey, people_in, survey_piece
 from delible.table.targets import TASKS, target_kind
 
 _BYTES_A_CELL = 40  # as text, as a number, and in its shard
@@ -63,10 +62,7 @@ class Part(NamedTuple):
     def _read(self) -> Iterator[pa.RecordBatch]:
         done = self.rows_before
         for chunk in self.piece.chunks():
-            if self.id_column is None:
-                ids = pa.array(np.arange(done + 1, done + len(chunk) + 1))
-            elif (ids := read_ids(chunk, self.id_column)).null_count:
-                chunk, ids = chunk.filter(ids.is_valid()), ids.drop_null()
+            chunk, ids, _ = people_in(chunk, self.id_column, done)
             done += len(chunk)
             if len(chunk):
                 yield read_records(chunk, ids, self.schema, self.forms)
@@ -85,15 +81,12 @@ class Intake:
 
     def __init__(self, data: Any, wanted: Sequence[str], reading: Reading, executor: Executor, memory: float) -> None:
         sources, self._reading, self._executor = expand(data), reading, executor
-        for path in {source.absolute().parent: source for source in sources if isinstance(source, Path)}.values():
-            executor.require_shared(path.absolute())
-        located = [
-            (source.absolute(), str(source)) if isinstance(source, Path) else (source, "the table")
-            for source in sources
-        ]
-        self._several = len(sources) > 1
+        paths = [source.path for source in sources if isinstance(source, File) and source.data is None]
+        for path in {path.parent: path for path in paths}.values():
+            executor.require_shared(path)
+        self._unordered = len(sources) > 1 or is_delta(sources[0])
         self._pieces: list[Piece] = []
-        for opened in executor.map(partial(_open, reading=reading, wanted=wanted), located, "Opening"):
+        for opened in executor.map(partial(open_source, reading=reading, wanted=wanted), sources, "Opening"):
             self._pieces += opened.pieces
             if opened.description:
                 log.info(f"Reading {opened.description}.")
@@ -116,7 +109,7 @@ class Intake:
         given = {header.require(name): kind for name, kind in choices.kinds.items()}
         if unknown := sorted(set(given.values()) - set(KINDS)):
             raise InputError(f"A column's kind is one of {', '.join(KINDS)}, not {listed(unknown)}.")
-        surveys = self._survey(id_column, self._candidates(id_column, target, choices, given))
+        surveys = self._survey(id_column, self._candidates(id_column, target, choices, given), True)
         survey = _total(surveys, skip_blank_ids)
         if not survey.rows:
             raise InputError("The data has no rows with an id." if survey.blank_ids else "The data has no rows.")
@@ -134,7 +127,7 @@ class Intake:
         rows = self._pieces[0] if len(self._pieces) == 1 and target is None else None
         if isinstance(rows, Rows) and (records := plain_records(rows, id_column, schema)) is not None:
             return Incoming(schema, [Part(rows, 0, 0, id_column, schema, {}, records)], len(records), True)
-        surveys = self._survey(id_column, list(schema.kinds))
+        surveys = self._survey(id_column, list(schema.kinds), False)
         return self._incoming(schema, id_column, target, surveys, _total(surveys, skip_blank_ids))
 
     def _candidates(
@@ -161,8 +154,8 @@ class Intake:
             raise InputError(f"A kind is given for {listed(unused)}, which is the id or is left out.")
         return names
 
-    def _survey(self, id_column: str | None, columns: list[str]) -> list[Survey]:
-        if id_column is None and self._several:
+    def _survey(self, id_column: str | None, columns: list[str], inferring: bool) -> list[Survey]:
+        if id_column is None and self._unordered:
             raise InputError("Row numbers can be the ids of only one file. Name the column of ids with --id.")
         for header in self.headers:
             for name in columns if id_column is None else [id_column, *columns]:
@@ -170,7 +163,7 @@ class Intake:
         if self._resident:
             chunks = self._executor.map(lambda piece: list(piece.chunks()), self._pieces, "Reading")
             self._pieces = [Loaded(chunk) for some in chunks for chunk in some]
-        task = partial(survey_piece, id_column=id_column, columns=columns)
+        task = partial(survey_piece, id_column=id_column, columns=columns, inferring=inferring)
         return list(self._executor.map(task, self._pieces, "Surveying"))
 
     def _incoming(
@@ -192,10 +185,6 @@ def _check_roles(id_column: str | None, target: str | None, chosen: set[str]) ->
     for role, name in (("id", id_column), ("target", target)):
         if name in chosen:
             raise InputError(f"Column {quoted(name)} is the {role}, so it cannot be in --columns or --exclude.")
-
-
-def _open(located: tuple[Any, str], reading: Reading, wanted: Sequence[str]) -> Opened:
-    return open_source(*located, reading, wanted)
 
 
 def _total(surveys: list[Survey], skip_blank_ids: bool) -> Survey:

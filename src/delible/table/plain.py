@@ -21,7 +21,7 @@ _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}:[0-9]{
 
 def plain_records(table: Rows, id_column: str | None, schema: Schema) -> pa.RecordBatch | None:
     """None if any value needs the general route, which also words every refusal."""
-    if len(table.rows) > _MOST_ROWS or table.blank_texts:
+    if len(table.rows) > _MOST_ROWS or table.reading.blank:
         return None
     id_key = None if id_column is None else table.key(id_column)
     readers = [(table.key(name), _READERS[schema.kinds[name]]) for name in schema.stored]

@@ -12,6 +12,7 @@ from delible.messages import quoted
 from delible.readers import limits
 from delible.readers.cells import Cells
 from delible.readers.chunk import Chunk
+from delible.readers.dates import numbers_as_dates
 from delible.readers.numbers import CURRENCY
 from delible.table.schema import CATEGORICAL, Schema
 from delible.table.targets import as_classes
@@ -34,6 +35,8 @@ def _read_column(chunk: Chunk, name: str, kind: str, form: str) -> pa.Array:
         limits.check_categories(name, pc.count_distinct(labels).as_py())
         return labels
     values = cells.read(form)
+    if kind == "date" and cells.typed != "date" and values.null_count > cells.filled.null_count:
+        values = pc.coalesce(values, numbers_as_dates(pc.coalesce(cells.read("point"), cells.read("comma"))))
     if values.null_count > cells.filled.null_count:
         place = chunk.where(pc.and_(values.is_null(), cells.filled.is_valid()))
         raise InputError(

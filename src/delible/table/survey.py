@@ -4,14 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.exact.ids import TEXT
 from delible.readers.cells import BLANKS, FORMS, Cells
 from delible.readers.chunk import Chunk, Piece
+from delible.readers.dates import count_placeholders, has_short_years
 from delible.readers.ids import read_ids
+from delible.readers.strays import remark_on_sums, without_strays
+from delible.table.identifying import Owners, owners_of, owners_of_digits
 
 #: More distinct texts than this are not listed.
 MANY = 200
@@ -28,10 +33,13 @@ class Evidence:
     texts: set[str] = field(default_factory=set)  # distinct; one more than MANY at most
     misfits: set[str] = field(default_factory=set)  # likewise, of the cells that fit no form
     signs: set[str] = field(default_factory=set)  # "number" or "date" if its two forms differ, and see `_examine`
+    marks: set[str] = field(default_factory=set)  # those of `NO_VALUES` that it has
+    placeholders: Counter[str] = field(default_factory=Counter)  # dates such as 9999-12-31
+    owners: Owners = field(default_factory=Owners)
 
-    @property
+    @cached_property
     def labels(self) -> set[str]:
-        """The texts that would be categories."""
+        """The texts that would be categories. Ask only once the surveys are added up."""
         return {text for text in self.texts if text.lower() not in BLANKS}
 
     @property
@@ -46,6 +54,9 @@ class Evidence:
         self.filled += other.filled
         self.fits += other.fits
         self.signs |= other.signs
+        self.marks |= other.marks
+        self.placeholders += other.placeholders
+        self.owners.add(other.owners)
         for own, more in ((self.texts, other.texts), (self.misfits, other.misfits)):
             if len(own) <= MANY:
                 own.update(sorted(more - own)[: MANY + 1 - len(own)])
@@ -66,10 +77,6 @@ class Survey:
         self.notes |= other.notes
         for name, evidence in other.columns.items():
             self.columns.setdefault(name, Evidence()).add(evidence)
-
-
-def survey_chunk(chunk: Chunk, columns: Sequence[str]) -> Survey:
-    return Survey(len(chunk), columns={name: _examine(chunk.cells(name)) for name in columns}, notes=chunk.notes)
 
 
 def _count(values: pa.Array) -> int:
@@ -95,14 +102,18 @@ def _examine(cells: Cells) -> Evidence:
         _examine_plain(cells, evidence)
     else:
         _examine_text(cells, evidence)
+    if not cells.typed and cells.filled.null_count > cells.values.null_count:
+        evidence.marks = _distinct(Cells(cells.values.filter(cells.filled.is_null()), cells.reading).categories)
+    if evidence.fitting("date"):
+        evidence.placeholders.update(count_placeholders(cells.read(max(FORMS["date"], key=evidence.fits.__getitem__))))
     return evidence
 
 
 def _examine_plain(cells: Cells, evidence: Evidence) -> None:
     """The usual case, so it avoids passes over the text."""
-    evidence.texts = _distinct(Cells(cells.values[:_GLANCE], cells.blank_texts).codes)
+    evidence.texts = _distinct(Cells(cells.values[:_GLANCE], cells.reading).codes)
     if len(evidence.texts) <= MANY:
-        evidence.texts = _distinct(Cells(cells.values.unique(), cells.blank_texts).codes)
+        evidence.texts = _distinct(Cells(cells.values.unique(), cells.reading).codes)
     evidence.fits["point"] = evidence.filled
     if any(map(_CERTAINLY_DECIMAL.search, evidence.texts)):
         return
@@ -119,7 +130,7 @@ def _examine_plain(cells: Cells, evidence: Evidence) -> None:
 def _examine_text(cells: Cells, evidence: Evidence) -> None:
     """Each distinct text is parsed once."""
     counted = cells.texts.drop_null().value_counts()
-    distinct, counts = Cells(counted.field("values")), counted.field("counts")
+    distinct, counts = Cells(counted.field("values"), cells.reading), counted.field("counts")
     evidence.texts, misfit = _distinct(cells.codes), distinct.values.is_valid()
     for kind, forms in FORMS.items():
         for form in forms:
@@ -127,16 +138,43 @@ def _examine_text(cells: Cells, evidence: Evidence) -> None:
             misfit = pc.and_(misfit, distinct.read(form).is_null())
         if not distinct.read(forms[0]).equals(distinct.read(forms[-1])):
             evidence.signs.add(kind)
+    if has_short_years(distinct.values.filter(pc.coalesce(*map(distinct.read, FORMS["date"])).is_valid())):
+        evidence.signs.add("short years")
     evidence.misfits = _distinct(distinct.values.filter(misfit))
     if pc.any(pc.match_substring_regex(distinct.values, r"^0\d+$")).as_py():
         evidence.signs.add("zeros")
 
 
-def survey_piece(piece: Piece, id_column: str | None, columns: Sequence[str]) -> Survey:
+def people_in(chunk: Chunk, id_column: str | None, before: int) -> tuple[Chunk, pa.Array, Survey]:
+    """The rows that are people, their ids, and a count of those with none. Row numbers go on from `before`."""
+    chunk = without_strays(chunk, id_column)
+    if id_column is None:
+        return chunk, pa.array(np.arange(len(chunk)) + before + 1), Survey()
+    if not (ids := read_ids(chunk, id_column)).null_count:
+        return chunk, ids, Survey()
+    blanks = Survey(blank_ids=ids.null_count, first_blanks=chunk.where(ids.is_null(), total=False))
+    return chunk.filter(ids.is_valid()), ids.drop_null(), blanks
+
+
+def survey_piece(piece: Piece, id_column: str | None, columns: Sequence[str], inferring: bool) -> Survey:
+    """Only for `inferring` a schema does it matter whose the values are."""
     survey = Survey()
     for chunk in piece.chunks():
-        if id_column is not None and (ids := read_ids(chunk, id_column)).null_count:
-            survey.add(Survey(blank_ids=ids.null_count, first_blanks=chunk.where(ids.is_null(), total=False)))
-            chunk = chunk.filter(ids.is_valid())
-        survey.add(survey_chunk(chunk, columns))
+        chunk, ids, blanks = people_in(chunk, id_column, 0)
+        found = {name: _examine(chunk.cells(name)) for name in columns}
+        for name, evidence in found.items():
+            remark_on_sums(chunk, name)
+            if inferring:
+                people = pa.array(chunk.lines) if id_column is None else ids
+                evidence.owners = _owners(name, chunk.cells(name), evidence, people)
+        survey.add(blanks)
+        survey.add(Survey(len(chunk), columns=found, notes=chunk.notes))
     return survey
+
+
+def _owners(name: str, cells: Cells, evidence: Evidence, ids: pa.Array) -> Owners:
+    if cells.typed in ("other", "date", "boolean") or not evidence.filled:
+        return Owners()
+    if evidence.fits["point"] == evidence.filled and not cells.categorical and "zeros" not in evidence.signs:
+        return owners_of_digits(name, cells.read("point"), ids)
+    return owners_of(cells.categories, ids) if cells.categorical or not evidence.many else Owners()

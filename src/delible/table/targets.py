@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from delible.errors import InputError
 from delible.messages import listed, log, quoted
 from delible.readers import limits
-from delible.readers.cells import NO_VALUES
 from delible.table import inference
+from delible.table.identifying import identifies
 from delible.table.schema import CATEGORICAL
 from delible.table.survey import Evidence
 
@@ -30,10 +30,10 @@ def target_kind(name: str, evidence: Evidence, task: str | None, given: str | No
     if own == "date":
         raise InputError(f"The target {quoted(name)} holds dates. Give a number, such as the days until each, instead.")
     classes = {re.sub(_WHOLE, r"\1", text) for text in evidence.labels}
-    marks = {text for text in classes if own == "number" and text.lower() in NO_VALUES}
+    marks = evidence.marks if own == "number" else set()
     if task is None:
         task = "regression" if own == "number" and (given or len(classes - marks) > 2) else "classification"
-    if inference.looks_like_id(name, evidence, evidence.filled):
+    if inference.looks_like_id(name, evidence, evidence.filled) or identifies(name, own == "number", evidence.owners):
         log.warning(f"The target {quoted(name)} looks like an id, which a model can only learn by heart.")
     if task == "regression":
         if given in CATEGORICAL or 2 * evidence.fitting("number") < max(1, evidence.filled):
