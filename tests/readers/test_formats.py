@@ -177,5 +177,7 @@ def test_id_lists(monkeypatch, content, ids):
     ("content", "message"), [("id,why\na,x\n,y\n", "line 3: the id is blank"), ("1.2E+15", "round")]
 )
 def test_id_lists_that_are_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match="is a folder"):
+        read_id_list(tmp_path, "id")
     with pytest.raises(InputError, match=message):
         read_id_list(saved(tmp_path, content), "id")

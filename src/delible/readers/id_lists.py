@@ -1,6 +1,7 @@
 """Lists of ids: one a line, or a table that has the id column."""
 
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +35,8 @@ def tidy_ids(ids: Any) -> list[str]:
 
 def read_id_list(path: Path, id_column: str) -> list[str]:
     """The path "-" is standard input."""
+    if str(path) != "-" and stat.S_ISDIR(path.stat().st_mode):
+        raise InputError(f"{path} is a folder. Give one file of ids.")
     ids: list[str] = []
     for file in expand(path):
         for chunk in _chunks(file, id_column):
