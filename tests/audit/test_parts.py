@@ -12,6 +12,7 @@ from delible.audit.attacks import Attacker
 from delible.audit.forgetting import epsilon, forgetting_quality
 from delible.audit.roc import Roc
 from delible.audit.signals import signals
+from delible.audit.sizes import trimmed
 
 
 def test_signals():
@@ -32,17 +33,44 @@ def test_confident_records_keep_their_order():
 @pytest.mark.parametrize("decimals", [0, 8])
 def test_the_curve_and_its_area_are_scikit_learns(decimals):
     random = np.random.default_rng(0)
-    member, weights = random.random(500) < 0.3, random.integers(1, 4, 500)
+    member = random.random(500) < 0.3
     scores = (random.normal(size=500) + member).round(decimals)
     roc, (false, true, _) = Roc(scores, member), roc_curve(member, scores, drop_intermediate=False)
-    assert [rates.tolist() for rates in roc.curve()] == [false.tolist(), true.tolist()]
-    assert roc.figures()[::2] == pytest.approx((roc_auc_score(member, scores), true[false <= 0.01].max()))
-    assert roc.figures(weights[roc.order])[0] == pytest.approx(roc_auc_score(member, scores, sample_weight=weights))
+    assert [roc.false.tolist(), roc.true.tolist()] == [false.tolist(), true.tolist()]
+    assert roc.auc == pytest.approx(roc_auc_score(member, scores))
+    assert roc.figures(np.arange(500))["tpr_at_1_percent_fpr"]["value"] == true[false <= 0.01].max()
+
+
+@pytest.mark.parametrize(("forgotten", "unseen", "each", "shift"), [(200, 200, 1, 1), (8, 30, 10, 0.5), (1, 40, 5, 0)])
+def test_intervals_hold_the_true_figures_and_are_not_much_wider_than_needed(forgotten, unseen, each, shift):
+    random, people = np.random.default_rng(0), np.arange((forgotten + unseen) * each) // each
+    member, figures = people < forgotten, []
+    for _ in range(200):
+        scores = random.normal(size=(2, len(people))) / 2**0.5
+        figures.append(Roc(scores[0] + scores[1][people] + shift * member, member).figures(people))
+    truths = norm.cdf([shift / 2**0.5, shift / 2, shift - norm.ppf(0.99)])
+    for name, truth in zip(figures[0], truths, strict=True):
+        assert np.mean([one[name]["low"] <= truth <= one[name]["high"] for one in figures]) >= 0.91
+    values, lows, highs = np.array([list(one["auc"].values()) for one in figures]).T
+    assert (highs - lows).mean() < 1.35 * 2 * 1.96 * values.std()
+
+
+def test_a_few_people_on_both_sides_bound_nothing():
+    people = np.arange(400) // 100
+    area = Roc(np.random.default_rng(0).normal(size=400), people < 1).area(people)
+    assert (area["low"], area["high"]) == (0, 1)
+
+
+def test_trimming_gives_both_sides_the_same_sizes():
+    people = np.repeat(np.arange(9), [2, 9, 30, 4, 4, 5, 5, 6, 6])
+    kept = trimmed(people < 3, people, 0)
+    assert np.bincount(people[kept]).tolist() == [2, 5, 6, 2, 2, 5, 5, 6, 6]
 
 
 def test_lira_and_rmia_are_their_formulas():
     random = np.random.default_rng(0)
     margins, inside = random.normal(size=(5, 30)), (np.arange(4)[:, None] + np.arange(30)) % 2 == 0
+    margins /= np.sqrt((margins**2).mean(axis=1, keepdims=True))  # on one scale
     logits = np.stack([margins, 0 * margins], axis=2)
     scores = Attacker(np.zeros(30, int), References(logits[:4], inside), 0).scores(logits[4])
     sides = [margins[:4].T[mask.T].reshape(30, 2) for mask in (inside, ~inside)]
@@ -60,3 +88,30 @@ def test_the_forgetting_scores_rules():
     assert epsilon(steps, steps + 4.5) == pytest.approx(math.log(6), abs=1e-4)  # one error in 8 and two in 8
     unlearned, retrained = np.array([steps] * 3).T, np.array([steps, steps + 4.5, steps + 10]).T
     assert forgetting_quality(unlearned, retrained) == pytest.approx((1 + 1 / 8 + 0) / 3)
+
+
+@pytest.mark.parametrize(("models", "shift", "score"), [(16, 0, 0.14375), (16, 0.5, 0.1375), (32, 0, 0.1859375)])
+def test_the_forgetting_score_is_the_challenges(models, shift, score):
+    unlearned, retrained = np.random.default_rng(0).normal(size=(2, models, 20))
+    assert forgetting_quality(unlearned + shift, retrained) == pytest.approx(score, abs=1e-12)
+
+
+def epsilon_by_every_threshold(first, second):
+    low, high = sorted([first, second], key=np.median)
+    narrow, wide = sorted([first, second], key=np.ptp)
+    both, width = np.append(first, second), np.ptp(narrow)
+    cuts = np.linspace(both.min(), both.max(), math.ceil(np.ptp(both) * 100))[:, None]
+    ends = np.linspace(narrow.max() - 2, narrow.max() + 2, 400)[:, None, None]
+    starts = ends - width + np.linspace(-2, 2, 400)[:, None]
+    caught, mistaken = (((starts <= one) & (one <= ends)).mean(-1) for one in (narrow, wide))
+    a, b = np.append((high < cuts).mean(1), 1 - caught), np.append((low >= cuts).mean(1), mistaken)
+    if (a + b == 0).any():
+        return math.inf
+    a, b = a[a * b > 0], b[a * b > 0]
+    return math.log(np.maximum((1 - 1e-5 - a) / b, (1 - 1e-5 - b) / a).max(initial=1))
+
+
+@pytest.mark.parametrize("scale", [0.02, 1, 9])
+def test_epsilon_is_that_of_trying_every_threshold_of_the_grid(scale):
+    for first, second in scale * np.random.default_rng(1).normal(size=(6, 2, 12)):
+        assert epsilon(first, 1.5 * second) == pytest.approx(epsilon_by_every_threshold(first, 1.5 * second))

@@ -13,6 +13,7 @@ from delible import InputError, neural
 from delible.audit import References, audit
 from delible.audit.attacks import Attacker
 from delible.audit.permutation import Comparison, across_models
+from delible.audit.signals import signals
 from delible.report import write_html
 from tests.neural.support import digits, wide
 from tests.report.browser import load, needs_browser
@@ -24,7 +25,7 @@ def alarms(count, *scenario, grouped=True):
         case = no_leak(seed, *scenario)
         rows = np.arange(len(case["labels"]))
         test = Comparison(np.isin(rows, case["forgotten"]), case["labels"], case["groups"] if grouped else rows, seed)
-        total += test.test([Attacker(case["labels"], None, 0).scores(case["candidate"])]).p_value <= 0.05
+        total += test.test({"": [Attacker(case["labels"], None, 0).scores(case["candidate"])]})[""].p_value <= 0.05
     return total
 
 
@@ -90,16 +91,49 @@ def test_references_see_what_thresholds_cannot():
     assert audit(*case, references=References(logits[:4], inside)).attacks["LiRA"]["auc"]["value"] > 0.9
 
 
-@pytest.mark.parametrize(
-    ("own", "theirs", "verdict"),
-    [(1, 1, "no_leak_found"), (1 / 40, 1, "inconclusive"), (3, 1, "inconclusive"), (1 / 40, 1 / 40, "no_leak_found")],
-)
-def test_references_on_another_scale_clear_nobody(own, theirs, verdict):
+@pytest.mark.parametrize(("own", "theirs"), [(1 / 40, 1), (3, 1), (1, 1 / 40)])
+def test_the_scale_of_the_logits_neither_blinds_lira_nor_withholds_a_clearance(own, theirs):
     case, random = no_leak(1, 300, 300), np.random.default_rng(0)
     inside = (np.arange(4)[:, None] + random.integers(2, size=600)) % 2 == 0
-    references = References(theirs * (case["candidate"] + 0.3 * random.normal(size=(4, 600, 5))), inside)
-    result = audit(**case | {"candidate": own * case["candidate"]}, original=leaky(case), references=references)
-    assert result.verdict == verdict
+    models = case["candidate"] + 0.05 * random.normal(size=(5, 600, 5))
+    gain = 0.15 * np.eye(5)[case["labels"]]
+    references = References(theirs * (models[:4] + gain * inside[:, :, None]), inside)
+    controls = {"original": leaky(case), "references": references}
+    clean = case | {"candidate": models[4]}
+    assert audit(**clean | {"candidate": own * models[4]}, **controls).verdict == "no_leak_found"
+    found = audit(**clean | {"candidate": own * leaky(clean, 0.15)}, **controls)
+    assert (found.verdict, found.attacks["LiRA"]["auc"]["value"] > 0.9) == ("leak_found", True)
+
+
+def test_a_clearance_must_be_narrower_than_the_originals_leak():
+    case = no_leak(1, 300, 300)
+    original = case["candidate"].copy()
+    original[np.arange(20), case["labels"][:20]] += 30
+    result = audit(**case, original=original)
+    assert (result.verdict, result.controls["original"]["flagged"]) == ("inconclusive", True)
+    assert "whole leak is 0.0" in result.reason
+
+
+def test_records_at_risk_do_not_depend_on_their_order_when_scores_tie():
+    case = no_leak(0, 300, 300)
+    logits, rows = case["candidate"], np.arange(300)
+    logits[rows, case["labels"][:300]] = np.maximum(logits[rows, case["labels"][:300]], logits[:300].max(1) + 0.01)
+    first, second = (audit(**case | {"forgotten": order}) for order in (rows, rows[::-1]))
+    assert first.candidate["attack"] == "correctness"
+    assert first.at_risk == second.at_risk
+    margins = signals(logits, case["labels"]).margin[:300]
+    assert [one["row"] for one in first.at_risk] == np.argsort(-margins)[:20].tolist()
+    assert audit(**case | {"candidate": 0 * logits, "labels": 0 * case["labels"]}).at_risk == []
+
+
+def test_a_probe_joins_the_test_and_leaves_the_accuracy_alone():
+    case = no_leak(1, 300, 300)
+    case["original"] = leaky(case)
+    plain = audit(**case)
+    probed = audit(**case, probes={"head": {"candidate": leaky(case, 1), "original": leaky(case)}})
+    assert (plain.verdict, probed.verdict) == ("no_leak_found", "leak_found")
+    assert probed.candidate["attack"].startswith("head: ")
+    assert probed.accuracy == plain.accuracy
 
 
 def test_several_models_a_side_get_the_forgetting_score():
@@ -149,6 +183,10 @@ def test_the_page_loads_offline(tmp_path):
         ({"forgotten": [-1]}, "row numbers"),
         ({"forgotten": [1, 45]}, "overlap, in row 45"),
         ({"retained": [2]}, "overlap"),
+        ({"probabilities": True}, "must be probabilities"),
+        ({"probabilities": True, "candidate": np.full(60, 0.5)}, "1 − p"),
+        ({"probes": {"head": np.ones((60, 5))}}, "for each probe's name"),
+        ({"probes": {"head": {"candidate": np.ones((60, 5))}}, "original": np.ones((60, 5))}, "for each probe's name"),
         ({"groups": np.arange(60) % 7}, "wholly one or the other"),
     ],
 )
@@ -203,15 +241,17 @@ class TestOnTrainedNetworks:
         train, test = digits()
         models = [neural.Recipe(wide, 10).fit(Subset(train, range(first, 1200))) for first in (10, 0)]
         candidate, original = (neural.logits(model, train + test) for model in models)
-        assert (
-            audit(candidate, trained[3]["labels"], range(10), range(1200, 1797), original=original).verdict
-            == "inconclusive"
-        )
+        result = audit(candidate, trained[3]["labels"], range(10), range(1200, 1797), original=original)
+        assert result.verdict == "inconclusive"
+        assert "rehearse" in result.reason
+        assert "exact route" in result.reason
 
     def test_a_retrain_without_a_whole_class_is_no_leak(self, trained):
         _, _, logits, case = trained
         threes = np.flatnonzero(case["labels"][:1200] == 3)
         rest = np.setdiff1d(np.arange(1200), threes).tolist()
         case = case | {"forgotten": threes, "retained": rest, "retrained": [logits(rest, 1)]}
-        assert audit(own := logits(rest, 2), **case).verdict == "no_leak_found"
+        result = audit(own := logits(rest, 2), **case)
+        assert (result.verdict, result.candidate["flagged"]) == ("inconclusive", False)
+        assert "whole leak is" in result.reason  # 60 unseen threes are too few to bound it
         assert audit(own, **case | {"retrained": ()}).verdict != "leak_found"

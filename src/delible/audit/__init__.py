@@ -1,4 +1,4 @@
-"""A membership audit that tests itself. It takes logits, so it serves any framework."""
+"""A membership audit that tests itself. It takes logits or probabilities, so it serves any framework."""
 
 from delible.audit.inputs import References
 from delible.audit.result import AuditResult

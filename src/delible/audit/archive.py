@@ -11,7 +11,7 @@ from delible.errors import InputError
 from delible.messages import listed
 
 _REQUIRED = ("candidate", "labels", "forgotten", "unseen")
-_OPTIONAL = ("retained", "original", "retrained", "groups", "references", "trained_on")
+_OPTIONAL = ("retained", "original", "retrained", "groups", "probabilities", "references", "trained_on")
 
 
 def read_archive(path: Path) -> dict[str, Any]:
@@ -29,6 +29,10 @@ def read_archive(path: Path) -> dict[str, Any]:
             f"{path} must hold {', '.join(_REQUIRED)}, and may hold {', '.join(_OPTIONAL)} (the last two together). "
             f"It holds {listed(arrays, 12)}."
         )
+    if "probabilities" in arrays:
+        if arrays["probabilities"].shape != () or arrays["probabilities"].dtype != bool:
+            raise InputError(f"In {path}, probabilities must be True or False. The values themselves go in candidate.")
+        arrays["probabilities"] = bool(arrays["probabilities"])
     if "references" in arrays:
         arrays["references"] = References(arrays["references"], arrays.pop("trained_on"))
     return arrays

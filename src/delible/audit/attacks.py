@@ -6,7 +6,7 @@ That is what lets a permutation test cover them all.
 import numpy as np
 
 from delible.audit.inputs import References
-from delible.audit.signals import Signals, rescaled, signals
+from delible.audit.signals import Signals, rescaled, signals, spread_of
 from delible.errors import InputError
 
 _RESCALED = "The same, after the logits are brought to a standard spread."
@@ -24,6 +24,8 @@ DEFINITIONS = {
     "LiRA": "The likelihood ratio of a record's margin under references with and without it, with pooled variance.",
     "RMIA": "The share of other records whose probability gained less, over references without them, than this one's.",
 }
+#: A probe's logits get only these. The references were not probed, and each attack costs the joint test some power.
+_ON_PROBES = ("loss", "entropy", "correctness")
 _RMIA_A = 0.3
 _SHADOW_ROWS = 100_000
 _LEAST_VARIANCE = 1e-6
@@ -40,6 +42,7 @@ class Attacker:
         if inside.all(axis=0).any():
             raise InputError("Each audited record must be left out of at least one reference model.")
         known = [signals(np.asarray(logits, np.float64), labels) for logits in references.logits]
+        self._spread = float(np.mean(list(map(spread_of, references.logits))))
         self._margins = np.array([one.margin for one in known])
         self._usual = (1 + _RMIA_A) / 2 * _mean(np.exp([-one.loss for one in known]), ~inside) + (1 - _RMIA_A) / 2
         if inside.any():
@@ -58,13 +61,26 @@ class Attacker:
             scores[f"loss{suffix}"], scores[f"entropy{suffix}"] = -one.loss, -one.entropy
             scores[f"modified entropy{suffix}"], scores[f"margin{suffix}"] = -one.modified_entropy, one.margin
         scores["correctness"] = own.correct.astype(np.float64)
-        if self._shadow is not None:
-            scores["shadow"] = self._shadow.decision_function(_features(own))
         if self._inside is not None:
-            scores["LiRA"] = _lira(own.margin, self._margins, self._inside)
-            gains = -own.loss - np.log(self._usual)
-            scores["RMIA"] = np.searchsorted(np.sort(gains), gains) / len(gains)
+            # On another scale than the references', a model's every record would look strange, and none a member.
+            scores |= self._calibrated(signals(rescaled(logits, self._spread), self._labels), self._inside)
         return {name: scores[name] for name in DEFINITIONS if name in scores}
+
+    def _calibrated(self, own: Signals, inside: np.ndarray) -> dict[str, np.ndarray]:
+        gains = -own.loss - np.log(self._usual)
+        scores = {"LiRA": _lira(own.margin, self._margins, inside)}
+        scores["RMIA"] = np.searchsorted(np.sort(gains), gains) / len(gains)
+        return scores | ({} if self._shadow is None else {"shadow": self._shadow.decision_function(_features(own))})
+
+
+def probe_scores(probe: str, logits: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    scores = Attacker(labels, None, 0).scores(logits)
+    return {f"{probe}: {name}": scores[name] for name in _ON_PROBES}
+
+
+def definition(attack: str) -> str:
+    probe, _, name = attack.rpartition(": ")
+    return f"The {name} attack, on the outputs of the probe '{probe}'." if probe else DEFINITIONS[name]
 
 
 def _features(one: Signals) -> np.ndarray:
@@ -93,13 +109,15 @@ def _lira(margin: np.ndarray, margins: np.ndarray, inside: np.ndarray) -> np.nda
 def logistic_accuracy(members: np.ndarray, others: np.ndarray, seed: int) -> float | None:
     """The starter kit's attack as published: one unscaled feature, balanced sets, 10 stratified shuffle splits."""
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
+    from sklearn.model_selection import StratifiedShuffleSplit
 
     if (count := min(len(members), len(others))) < 10:
         return None
     random = np.random.default_rng(seed)
     feature = np.concatenate([random.choice(side, count, replace=False) for side in (members, others)])
-    splits = StratifiedShuffleSplit(10, random_state=seed)
-    return float(
-        cross_val_score(LogisticRegression(), feature[:, None], np.arange(2 * count) < count, cv=splits).mean()
-    )
+    feature, member = feature[:, None], np.arange(2 * count) < count
+    right = [
+        LogisticRegression().fit(feature[train], member[train]).predict(feature[test]) == member[test]
+        for train, test in StratifiedShuffleSplit(10, random_state=seed).split(feature, member)
+    ]
+    return float(np.mean(right))

@@ -5,15 +5,15 @@ within a class, was as likely as the real one. The test asks how many such choic
 extreme, in either direction. That holds for any attacks, ties and set sizes, as long as no attack knew the choice.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 PERMUTATIONS = 1999
 _TAIL = 0.02  # a leak in a few records hardly moves the mean rank, so each end is counted too
 _BATCH_CELLS = 2**19
+Scores = dict[str, np.ndarray]  # one model's, by attack
 
 
 class Finding(NamedTuple):
@@ -29,26 +29,33 @@ class Comparison:
     def __init__(self, member: np.ndarray, labels: np.ndarray, people: np.ndarray, seed: int) -> None:
         self._people, self._sizes, self._seed = people, np.bincount(people), seed
         self._member = np.bincount(people, member) > 0
-        self._classes = _grouped(labels)
+        self._labels, self._classes = labels, np.bincount(labels)
         least, most = np.full(len(self._sizes), labels.max()), np.zeros(len(self._sizes), labels.dtype)
         np.minimum.at(least, people, labels)
         np.maximum.at(most, people, labels)
         # People are swapped within a class only if each has one class; otherwise ranking within classes must do.
         self._strata = _grouped(least if (least == most).all() else np.zeros_like(least))
 
-    def test(self, models: Sequence[dict[str, np.ndarray]]) -> Finding:
-        names = [(number, name) for number, scores in enumerate(models) for name in scores]
-        features = np.array([row for number, name in names for row in self._features(models[number][name])], np.float32)
+    def test(self, groups: Mapping[str, Sequence[Scores]]) -> dict[str, Finding]:
+        """One joint test for each group of models. They share the permutations, which take most of the time."""
+        attacks = [scores for models in groups.values() for model in models for scores in model.values()]
+        features = np.array([row for scores in attacks for row in self._features(scores)], np.float32)
         for stratum in self._strata:
             features[:, stratum] -= features[:, stratum].mean(axis=1, keepdims=True)
-        p_value, at, sign = _judge(_sums(features, self._member, self._strata, self._seed))
-        return Finding(p_value, names[at // 3][1], sign, names[at // 3][0])
+        sums, findings = _sums(features, self._member, self._strata, self._seed), {}
+        for group, models in groups.items():
+            names = [(number, name) for number, scores in enumerate(models) for name in scores]
+            own, sums = np.hsplit(sums, [3 * len(names)])
+            p_value, at, sign = _judge(own)
+            findings[group] = Finding(p_value, names[at // 3][1], sign, names[at // 3][0])
+        return findings
 
     def _features(self, scores: np.ndarray) -> list[np.ndarray]:
         """Each person's mean rank within a class, and their shares in the two tails."""
-        ranks = np.empty(len(scores))
-        for rows in self._classes:
-            ranks[rows] = (rankdata(scores[rows]) - 0.5) / len(rows)
+        levels = np.unique(scores, return_inverse=True)[1]
+        _, places, ties = np.unique(self._labels * len(scores) + levels, return_inverse=True, return_counts=True)
+        earlier = (self._classes.cumsum() - self._classes)[self._labels]
+        ranks = ((ties.cumsum() - ties / 2)[places] - earlier) / self._classes[self._labels]
         return [
             np.bincount(self._people, one) / self._sizes for one in (ranks, ranks > 1 - _TAIL, -1.0 * (ranks < _TAIL))
         ]
@@ -82,10 +89,15 @@ def _judge(statistics: np.ndarray) -> tuple[float, int, int]:
     """
     centred = statistics - statistics.mean(axis=0)
     sizes = np.abs(centred) / np.maximum(centred.std(axis=0), 1e-300) * (np.ptp(statistics, axis=0) > 0)
-    ranks = np.minimum(rankdata(statistics, "max", axis=0), rankdata(-statistics, "max", axis=0))
-    keys = ranks - sizes / (1 + sizes.max())
+    keys = np.column_stack([_as_extreme(column) for column in statistics.T]) - sizes / (1 + sizes.max())
     at = int(keys[0].argmin())
     return float((keys.min(axis=1) <= keys[0, at]).mean()), at, 1 if centred[0, at] >= 0 else -1
+
+
+def _as_extreme(values: np.ndarray) -> np.ndarray:
+    """For each, how many lie at or beyond it, towards the nearer end."""
+    _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return np.minimum(ties.cumsum(), ties[::-1].cumsum()[::-1])[places]
 
 
 def across_models(own: Sequence[dict[str, float]], retrained: Sequence[dict[str, float]], seed: int) -> Finding:

@@ -1,6 +1,7 @@
 """What an audit returns."""
 
-from dataclasses import asdict, dataclass, field
+import copy
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 FORMAT = 1
@@ -21,6 +22,8 @@ class AuditResult:
         Its test: `p_value`, `flagged`, the strongest `attack`, and that attack's `auc`.
     largest_missed_leak : float or None
         With "no_leak_found": how far from a true retrain's any attack's AUC could still be.
+    people : list of dict
+        Each forgotten person, the most exposed first: `id`, `rows`, and their standing `before` and `after`.
     """
 
     verdict: Verdict
@@ -36,7 +39,13 @@ class AuditResult:
     at_risk: list[dict[str, Any]] = field(repr=False)
     signals: dict[str, Any] = field(repr=False)
     settings: dict[str, Any] = field(repr=False)
+    people: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    standing_limit: float | None = field(default=None, repr=False)
+    request: str | None = field(default=None, repr=False)
+    digests: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as strict JSON values."""
-        return {"delible": "audit", "format": FORMAT, **asdict(self)}
+        values = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "people"}
+        people = [dict(one) for one in self.people]  # there can be a million, and a deep copy is slow
+        return {"delible": "audit", "format": FORMAT, **copy.deepcopy(values), "people": people}

@@ -42,7 +42,7 @@ def spread_of(logits: np.ndarray) -> float:
     return float(np.sqrt(logits.var(axis=1, dtype=np.float64).mean()))
 
 
-def rescaled(logits: np.ndarray) -> np.ndarray:
-    """At one standard spread, which undoes any constant that they were divided by."""
-    centred = logits - logits.mean(axis=1, keepdims=True)
-    return centred * (_SPREAD / spread) if (spread := centred.std()) > 1e-100 else centred
+def rescaled(logits: np.ndarray, spread: float = _SPREAD) -> np.ndarray:
+    """At a given spread, which undoes any constant that they were divided by."""
+    centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
+    return centred * (spread / own) if (own := centred.std()) > 1e-100 else centred

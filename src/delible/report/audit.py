@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from delible.disk import timestamp
 from delible.report.page import ACCENT, INK, WARM, embedded, new_figure, render
 
 _HEADLINES = {
@@ -18,13 +19,38 @@ _PUBLISHED = {
     "entropy_retained_vs_forgotten": "Entropy, retained against forgotten (Shirgure 2023); a true retrain can fail it",
 }
 _COLOURS = {"retained": "#8a94a0", "forgotten": WARM, "unseen": ACCENT}
+_LISTED, _DRAWN = 20, 500  # people; all who pass the limit are listed too
 
 
-def audit_page(audit: dict[str, Any]) -> str:
+def audit_page(audit: dict[str, Any], name_people: bool = False) -> str:
+    audit = {
+        "people": [],
+        "standing_limit": None,
+        "request": None,
+        "digests": {},
+    } | audit  # an earlier release's lacks them
     headline, tone = _HEADLINES[audit["verdict"]]
     published = {_PUBLISHED[name]: value for name, value in audit["published_attacks"].items() if value is not None}
+    measured = [one for one in audit["people"] if one["after"] is not None]
+    listed = audit["people"][: max(_LISTED, sum(one["after"] > audit["standing_limit"] for one in measured))]
     plots = {"histograms": _histograms(audit["signals"]), "curves": _curves(audit)}
-    return render("audit.html", audit=audit, headline=headline, tone=tone, published=published, **plots)
+    plots["standings"] = _standings(measured, audit["standing_limit"]) if len(measured) > 1 else ""
+    facts = {"headline": headline, "tone": tone, "published": published, "people": listed, "time": timestamp()}
+    return render("audit.html", audit=audit, name_people=name_people, **facts, **plots)
+
+
+def _standings(people: list[dict[str, Any]], limit: float) -> str:
+    figure, (panel,) = new_figure(9, 3)
+    places = np.unique(np.geomspace(1, len(people), _DRAWN).round().astype(int))
+    places = places if len(people) > _DRAWN else np.arange(1, len(people) + 1)
+    for side, label, colour in (("before", "original", _COLOURS["retained"]), ("after", "candidate", WARM)):
+        if people[0][side] is not None:
+            panel.plot(places, [people[at - 1][side] for at in places], ".", color=colour, label=label)
+    panel.axhline(limit, color=INK, linestyle=":", label="limit")
+    panel.set(xlabel="forgotten people, the most exposed first", ylabel="standing, in deviations")
+    panel.set_xscale("log") if len(people) > _DRAWN else panel.locator_params(axis="x", integer=True)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return embedded(figure)
 
 
 def _histograms(signals: dict[str, Any]) -> str:
@@ -49,7 +75,7 @@ def _curves(audit: dict[str, Any]) -> str:
     least = 0.5 / max(audit["settings"]["compared"].values())
     panel.plot([least, 1], [least, 1], color="#8a94a0", linestyle=":", label="guessing")
     for name, attack in audit["attacks"].items():
-        if (strongest := name == audit["candidate"]["attack"]) or not name.endswith("rescaled"):
+        if (strongest := name == audit["candidate"]["attack"]) or not (name.endswith("rescaled") or ": " in name):
             rates = (np.maximum(attack["roc"][key], least) for key in ("fpr", "tpr"))
             style = {"color": INK, "linewidth": 2.2} if strongest else {"linewidth": 1}
             panel.plot(*rates, label=name + " (strongest)" * strongest, **style)
