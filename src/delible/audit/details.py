@@ -88,7 +88,7 @@ def people(findings: Findings, sets: Sets) -> list[dict[str, Any]]:
         before[compared] = np.nan if standings.before is None else standings.before
     order = np.lexsort((-before, -after))
     columns = [sets.names[everyone[order]].astype(str), sizes[order]]
-    columns += [np.where(np.isnan(one), None, one)[order] for one in (before, after)]  # type: ignore[call-overload]
+    columns += [np.where(np.isnan(one), None, one)[order] for one in (before, after)]
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return [{"id": id_, "rows": size, "before": was, "after": now} for id_, size, was, now in rows]
 

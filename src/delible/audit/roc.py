@@ -48,7 +48,7 @@ class Roc:
 
     def _low_rate(self, people: np.ndarray) -> dict[str, float]:
         """The count of people caught is uncertain, and so is the threshold. Both may be at none, so both are exact."""
-        forgotten, unseen = (np.count_nonzero(np.bincount(people[side])) for side in (self._member, ~self._member))
+        forgotten, unseen = (int(np.count_nonzero(np.bincount(people[side]))) for side in (self._member, ~self._member))
         rates = LOW_RATE, *_binomial_interval(LOW_RATE, unseen)
         value, *moved = self.true[np.searchsorted(self.false, rates, side="right") - 1]
         ends = zip(_binomial_interval(value, forgotten), moved, strict=True)

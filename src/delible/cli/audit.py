@@ -16,11 +16,13 @@ from delible.errors import InputError
 
 ReferenceCount = Annotated[int, Option("--references", metavar="N", help="Train N models for the strongest attacks.")]
 Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep the references here, to resume or reuse them.")]
+Probe = Annotated[bool, Option("--probe", help="Also test each model after brief relearning, and under a new head.")]
+_NAMED = 20  # people, in the terminal
 _UNSEEN = "Records that took no part in training, tuning or stopping."
 
 
 def audit(
-    source: Annotated[str, Argument(metavar="SOURCE", help="An .npz file of logits, or file.py:name of a recipe.")],
+    source: Annotated[str, Argument(metavar="SOURCE", help="An .npz file of outputs, or file.py:name of a recipe.")],
     ids: neural.Ids = None,
     ids_file: neural.IdsFile = None,
     data: Annotated[str | None, Option("--data", metavar="DATA", help="What the original was trained on.")] = None,
@@ -29,16 +31,21 @@ def audit(
     original: Annotated[Path | None, Option(metavar="FILE", help="The model before unlearning.")] = None,
     retrained: Annotated[list[Path] | None, Option(metavar="FILE", help="A true retrain. May be repeated.")] = None,
     references: ReferenceCount = 0,
+    probe: Probe = False,
     same_method: Annotated[bool, Option("--same-method", help="The references unlearn as the model did.")] = False,
     cache: Cache = None,
     scheduler: Scheduler = None,
+    id: neural.IdKey = None,
     image_size: neural.ImageSize = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="The .npz holds probabilities, not logits.")] = False,
     exchangeable: Annotated[
         bool, Option("--exchangeable/--not-exchangeable", help="Whether forgotten and unseen records are alike.")
     ] = True,
     false_alarm_rate: Annotated[float, Option(metavar="X")] = 0.05,
     max_accuracy_drop: Annotated[float, Option(metavar="X", help="Beyond it, the model is damaged.")] = 0.05,
     seed: neural.Seed = 0,
+    request: Annotated[str | None, Option(metavar="REF", help="Its reference. Default: the weights' own.")] = None,
+    name_people: Annotated[bool, Option("--name-people", help="Show ids on the page and in the terminal.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write an HTML page.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -56,30 +63,37 @@ def audit(
     from delible.audit.archive import read_archive
 
     settings: dict[str, Any] = {"false_alarm_rate": false_alarm_rate, "max_accuracy_drop": max_accuracy_drop}
-    settings |= {"exchangeable": exchangeable, "seed": seed}
+    settings |= {"exchangeable": exchangeable, "seed": seed, "request": request}
     if output and output.suffix not in (".html", ".htm"):
         raise InputError(f"{output} must end in .html. For JSON, give --json.")
     with writing(output) if output else nullcontext() as page:
         if ".py:" not in source:
-            if any((ids, ids_file, data, unseen, weights, original, retrained, references, same_method, cache)):
-                raise InputError("A file of logits holds the whole case. Ids, data and weights go with a recipe.")
-            result = auditing.audit(**read_archive(Path(source)), **settings)
+            if any(
+                (ids, ids_file, data, unseen, weights, original, retrained, references, same_method, cache, probe, id)
+            ):
+                raise InputError("An .npz file holds the whole case. Ids, data, weights and --probe go with a recipe.")
+            arrays = read_archive(Path(source))
+            arrays["probabilities"] = probabilities or arrays.get("probabilities", False)
+            result = auditing.audit(**arrays, **settings)
+        elif probabilities:
+            raise InputError("--probabilities goes with an .npz file. A network's final softmax is undone by itself.")
         elif data and unseen and weights:
             models = {"candidate": weights, "original": [original] if original else [], "retrained": retrained or []}
             training = {"count": references, "cache": cache, "scheduler": scheduler}
-            bench = neural.workbench(source, data, image_size, audits=True)
-            result = bench.audit(neural.listed_ids(ids, ids_file), unseen, models, training, same_method, settings)
+            bench = neural.workbench(source, data, image_size, audits=True, id=id)
+            forget = neural.listed_ids(ids, ids_file, id)
+            result = bench.audit(forget, unseen, models, training, same_method, probe, settings)
         else:
             raise InputError("With a recipe, give --data, --unseen and --weights.")
         if page:
             from delible.report.audit import audit_page
 
-            page.write(audit_page(result.to_dict()).encode())
-    emit(result.to_dict(), as_json, _audited(result))
+            page.write(audit_page(result.to_dict(), name_people).encode())
+    emit(result.to_dict(), as_json, _audited(result, name_people))
     raise typer.Exit(0 if result.verdict == "no_leak_found" else 1)
 
 
-def _audited(result: Any) -> Iterator[str]:
+def _audited(result: Any, name_people: bool) -> Iterator[str]:
     rows = [
         [name, *_accuracies(result.accuracy[name]), test["attack"], f"{test['auc']:.3f}", f"{test['p_value']:.4f}"]
         for name, test in {"candidate": result.candidate, **result.controls}.items()
@@ -88,7 +102,23 @@ def _audited(result: Any) -> Iterator[str]:
     yield from table([["Model", "Forgotten", "Unseen", "Strongest attack", "AUC", "p"], *rows], right=(1, 2, 4, 5))
     if score := result.forgetting_score:
         yield f"Forgetting score: {score['score']:.3f}; retrained against retrained: {score['retrained_score']:.3f}."
+    yield from _standing_out(result, name_people)
     yield from ["", f"{result.verdict}: {result.reason}"]
+
+
+def _standing_out(result: Any, name_people: bool) -> Iterator[str]:
+    """Only where the request as a whole shows no leak, since otherwise nearly everyone may."""
+    people = [
+        one for one in result.people[:_NAMED] if one["after"] is not None and one["after"] > result.standing_limit
+    ]
+    if people and result.verdict != "leak_found":
+        rows = [
+            [one["id"] if name_people else f"person {place}", one["rows"], f"{one['after']:.1f}"]
+            for place, one in enumerate(people, 1)
+        ]
+        yield from ["", *table([["May have been left in", "Records", "Standing"], *rows], right=(1, 2))]
+        if not name_people:
+            yield "For their ids, give --name-people or --json."
 
 
 def _accuracies(accuracy: dict[str, float]) -> list[str]:
@@ -108,8 +138,10 @@ def compare(
         Option(metavar="[METHOD.]NAME=VALUE", help="For that method, or all that have it. May be repeated."),
     ] = None,
     references: ReferenceCount = 0,
+    probe: Probe = False,
     cache: Cache = None,
     scheduler: Scheduler = None,
+    id: neural.IdKey = None,
     image_size: neural.ImageSize = None,
     seed: neural.Seed = 0,
     as_json: Json = False,
@@ -123,10 +155,9 @@ def compare(
     """
     names = None if methods is None else [name.strip() for name in methods.split(",")]
     training = {"count": references, "cache": cache, "scheduler": scheduler}
-    bench = neural.workbench(recipe, data, image_size, audits=True)
-    rows = bench.compare(
-        weights, neural.listed_ids(ids, ids_file), unseen, names, neural.method_options(option), training, seed
-    )
+    bench = neural.workbench(recipe, data, image_size, audits=True, id=id)
+    forget, options = neural.listed_ids(ids, ids_file, id), neural.method_options(option)
+    rows = bench.compare(weights, forget, unseen, names, options, training, probe=probe, seed=seed)
     emit({"models": rows}, as_json, _compared(rows))
 
 

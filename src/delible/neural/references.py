@@ -17,10 +17,10 @@ from delible.errors import InputError
 from delible.exact.fingerprint import canonical_json
 from delible.messages import log
 from delible.neural import methods
-from delible.neural.data.examples import Examples, as_ids
+from delible.neural.class_scores import class_scores
+from delible.neural.data.ids import ids_of
 from delible.neural.isolation import derive_seed
-from delible.neural.training.evaluation import logits
-from delible.neural.training.recipe import Recipe, describe, new_model
+from delible.neural.training.recipe import Recipe, describe, examples_of, new_model
 from delible.neural.training.resumable import PathLike
 from delible.neural.training.states import digest_of, read_state, state_bytes
 from delible.neural.unlearning import unlearn
@@ -50,7 +50,7 @@ def _train(task: _Task) -> np.ndarray:
         model = unlearn(
             model, subset, task.inside, ids=members, method=name, recipe=task.recipe, seed=task.seed, **options
         ).model
-    scored = logits(model, task.dataset, workers=task.recipe.workers)
+    scored = class_scores(model, task.recipe, examples_of(task.dataset, task.recipe)).logits
     if task.file:
         with replacing(task.file) as stream:
             stream.write(state_bytes({"logits": torch.from_numpy(scored)}, {"delible": "reference", "format": FORMAT}))
@@ -81,7 +81,7 @@ def train_references(
         `audited` are the forgotten and the unseen records together.
     count : int, default=8
         Even: the models come in pairs that split the audited records between them.
-    groups : ids, default=None
+    groups : ids, or the name of a key or column, default=None
         Whose each record is. A person's records stay together.
     method, options
         Each model then unlearns its half by this method, as the candidate did.
@@ -93,19 +93,21 @@ def train_references(
     check_count("count", count, 2)
     if count % 2:
         raise InputError(f"Reference models come in pairs, so their number must be even, not {count}.")
-    records = Examples.of(dataset, recipe.workers)
+    records = examples_of(dataset, recipe)
     retained, audited = np.sort(np.asarray(retained, np.intp)), np.sort(np.asarray(audited, np.intp))
     both = np.concatenate([retained, audited])
     if not len(audited) or len(np.unique(both)) < len(both) or both.min() < 0 or both.max() >= len(records):
         raise InputError("retained and audited must be distinct positions in the dataset, and audited not empty.")
-    people = np.unique(np.array(as_ids(groups))[audited] if groups is not None else audited, return_inverse=True)[1]
+    people = np.unique(
+        np.array(ids_of(dataset, groups))[audited] if groups is not None else audited, return_inverse=True
+    )[1]
     unlearning = None if method is None else (method, methods.all_options(methods.find(method), options or {}))
     folder = None if cache is None else Path(cache).absolute()
     common = folder and [
         FORMAT,
         describe(recipe),
-        digest_of(new_model(recipe, 0).state_dict()),
-        records.digest(),
+        digest_of((start := new_model(recipe, 0)).state_dict()),
+        records.fed_to(start).digest(),
         unlearning,
     ]
     trained_on, tasks = np.zeros((count, len(records)), bool), []
