@@ -20,6 +20,7 @@ from delible.neural.sisa import SISA, Retraining
 from delible.neural.training.evaluation import logits
 from delible.neural.training.losses import EntropyRegularizedLoss
 from delible.neural.training.recipe import Recipe
+from delible.neural.tuning import tune
 from delible.neural.unlearning import unlearn
 from delible.neural.weights import load_weights, save_weights
 
@@ -41,5 +42,6 @@ __all__ = [
     "obfuscate",
     "save_weights",
     "train_references",
+    "tune",
     "unlearn",
 ]

@@ -54,8 +54,9 @@ def planned(plan: UnlearningPlan | PathLike, recipe: Recipe | None) -> tuple[str
     if recipe is None:
         raise InputError("With a plan, give the recipe that it was tuned with: its batch size and loss are part of it.")
     # Functions are not compared, since their digests change with the version of Python.
-    then, now = plan.settings.get("recipe", {}), describe(recipe, code=False)
-    if changed := [name for name in now if name != "workers" and then.get(name, now[name]) != now[name]]:
+    now = describe(recipe, code=False)
+    then = plan.settings.get("recipe", now)
+    if changed := [name for name in now | then if name != "workers" and then.get(name) != now.get(name)]:
         log.warning(f"The plan was tuned with another {listed(changed, quote=False)} in the recipe. Tune again.")
     return plan.method, dict(plan.options)
 
