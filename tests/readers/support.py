@@ -2,10 +2,12 @@
 
 import io
 import zipfile
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+XLS = Path(__file__).parent / "xls"  # written with xlwt
 RIGHT = {"id": ["007", "7", "NA"], "city": ["Zürich", None, "Zürich"], "x": [1.5, None, 3]}
 TABLE = pa.table(RIGHT)
 CSV = "id,city,x\n007,Zürich,1.5\n7,,\nNA,Zürich,3\n".encode()

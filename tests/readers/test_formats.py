@@ -173,8 +173,15 @@ def test_id_lists(monkeypatch, content, ids):
     assert read_id_list(Path("-"), "id") == ids
 
 
+@pytest.mark.parametrize(("content", "notice"), [("May\nid\na", "like a header"), ("mail,why\na,x", "whole line")])
+def test_a_doubtful_list_loses_no_line_and_gets_a_notice(tmp_path, caplog, content, notice):
+    assert read_id_list(saved(tmp_path, content), "id") == content.split("\n")
+    assert notice in caplog.text
+
+
 @pytest.mark.parametrize(
-    ("content", "message"), [("id,why\na,x\n,y\n", "line 3: the id is blank"), ("1.2E+15", "round")]
+    ("content", "message"),
+    [("id,why\na,x\n,y\n", "line 3: the id is blank"), ("1.2E+15", "round"), ('{"error": "x"}', "no column")],
 )
 def test_id_lists_that_are_refused(tmp_path, content, message):
     with pytest.raises(InputError, match="is a folder"):

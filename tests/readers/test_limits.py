@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.readers.support import arrow, ods, ods_cell, ods_row, packed, parquet, tree, zipped
+from tests.readers.support import XLS, arrow, ods, ods_cell, ods_row, packed, parquet, tree, zipped
 
 CAPPED = """
 import re, resource, sys
@@ -16,10 +16,10 @@ import pandas
 from delible import InputError, Reading
 from delible.readers import workbook
 from delible.readers.sources import expand, open_source
-used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
-resource.setrlimit(resource.RLIMIT_DATA, (used + 400 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 for path in sorted(Path(sys.argv[1]).iterdir()):
+    used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+    resource.setrlimit(resource.RLIMIT_DATA, (used + 400 * 2**20, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     try:
         for file in expand(path):
             [len(chunk) for piece in open_source(file, Reading(), []).pieces for chunk in piece.chunks()]
@@ -37,7 +37,9 @@ def bombs():
     views[1] = pa.py_buffer(views[1].to_pybytes()[:16] * 2000)
     shared = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY", "write_statistics": False}
     many = 'table:number-columns-repeated="1000"'
+    sheet = "".join(f'<row><c r="A{n}" t="s"><v>0</v></c></row>' for n in range(1, 2000))
     return {
+        "t.xlsx": zipped({"xl/workbook.xml": "<a/>", "xl/sharedStrings.xml": f"<si>{long}", "xl/worksheets/1": sheet}),
         "dictionary.parquet": parquet(pa.table({"x": repeated}), store_schema=False),
         "nested.parquet": parquet(pa.table({"x": nested}), store_schema=False),
         "prefixes.parquet": parquet(
@@ -48,8 +50,12 @@ def bombs():
         "zeros.arrow": arrow(pa.table({"x": np.zeros(2**26)}), compression="zstd"),
         "nulls.arrow": arrow(pa.table({"x": pa.Array.from_buffers(pa.null(), 2**30, [None])})),
         "t.jsonl.zst": packed(b'{"id": 1}\n' * 2**20, "zstd") * 200,
-        "t.csv.bz2": packed(b"1,2\n" * 2**12, "bz2") * 2**14,
+        "t.csv.bz2": packed(b"1," + b"2" * 2**14 + b"\n", "bz2") * 2**14,
         "sparse.jsonl": "".join(f'{{"k{n % 5000}": 1}}\n' for n in range(10**5)),
+        **{name: (XLS / name).read_bytes() for name in ("far-cell.xls", "one-text-in-each-cell.xls.gz")},
+        "far.ods": ods(
+            ods_row("<table:table-cell/>", more='table:number-rows-repeated="40000"'), ods_row(ods_cell(1, more=many))
+        ),
         "t.zip": zipped({"t.csv": bytes(2**26 + 1)}),
         "cells.ods": ods(ods_row(ods_cell(1, more=many), more='table:number-rows-repeated="1000000"')),
         "texts.ods": ods(ods_row(ods_cell(long[:10_000], more=many), more='table:number-rows-repeated="1000"')),

@@ -1,14 +1,13 @@
 """A sheet is read as it is shown."""
 
 import zipfile
-from pathlib import Path
 
 import openpyxl
 import pytest
 
 from delible import InputError
 from delible.readers.id_lists import read_id_list
-from tests.readers.support import ods, ods_cell, ods_row, zipped
+from tests.readers.support import XLS, ods, ods_cell, ods_row, zipped
 from tests.table.support import read, saved
 
 RIGHT = {"id": ["00001", "00002", "00003"], "region": ["north", "north", "south"], "x": [1.5, 2.5, 4]}
@@ -44,9 +43,9 @@ def test_number_formats(tmp_path, code, shown):
     assert read(xlsx(tmp_path, code))["id"][0] == shown
 
 
-def test_an_old_workbook_says_that_it_loses_zeros(caplog):
-    assert read(Path(__file__).with_name("people.xls")) == RIGHT | {"id": ["1", "2", "3"]}
-    assert "leading zeros, which are lost" in caplog.text
+def test_an_old_workbook(caplog):
+    assert read(XLS / "people.xls") == RIGHT
+    assert "hidden or filtered rows" in caplog.text
 
 
 def test_hidden_parts_get_a_notice_but_stop_an_erasure(tmp_path, caplog):
@@ -65,6 +64,11 @@ def test_hidden_parts_get_a_notice_but_stop_an_erasure(tmp_path, caplog):
 
 def test_a_workbook_that_lists_nobody(tmp_path):
     assert read_id_list(saved(tmp_path, ods(ods_row("ID"))), "id") == []
+
+
+def test_a_cover_sheet_is_no_list_of_ids(tmp_path):
+    with pytest.raises(InputError, match="several sheets"):
+        read_id_list(xlsx(tmp_path, change=lambda book: book.create_sheet("Cover", 0).append(["May"])), "id")
 
 
 def test_a_checksum_is_tested(tmp_path):

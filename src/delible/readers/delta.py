@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -35,8 +34,7 @@ def open_delta(folder: File, reading: Reading, wanted: Sequence[str]) -> list[Pi
 
 def _checked_cells(folder: File, uri: str, reading: Reading) -> int:
     """The engine knows neither the limits nor Parquet's checksums, so each file is read once here."""
-    path = next((path for path in (Path(uri), Path(unquote(uri))) if path.is_file()), None)
-    if path is None:
+    if not (path := Path(uri)).is_file():
         raise InputError(f"The Delta table {folder.name} needs {uri}, which is not a file on this machine.")
     pieces = open_parquet(File(str(path), path), reading, [])
     return sum(len(chunk) * len(chunk.columns) for piece in pieces for chunk in piece.chunks())

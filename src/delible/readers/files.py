@@ -137,7 +137,7 @@ def open_zip(file: File, what: str) -> Iterator[zipfile.ZipFile]:
             if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
                 raise InputError(f"{file.name} is packed by a method other than Deflate. Unpack it first.")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, UnicodeError) as error:
         raise InputError(f"{file.name} is not a readable {what} ({error}). Copy or save it again.") from None
 
 

@@ -20,7 +20,7 @@ _TABLES = (
 #: Beside a table these are notes, metadata or a copy. The first that a folder has is read.
 _LAST_RESORTS = (".txt", ".json", ".zip")
 #: In these layouts a log says which files are current, so loose files bring deleted people back.
-_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json*"}
+_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/[v0-9][0-9]*.metadata.json*"}
 _COMMITS = re.compile(r"(^|/)(_committed_|_spark_metadata/)")
 _LITTER = re.compile(r"(^|/)(\._|~\$|__MACOSX/)")
 
@@ -56,7 +56,10 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield folder
         return
     for entry in list(os.scandir(folder)):
-        yield from _walk(Path(entry)) if entry.is_dir(follow_symlinks=False) else [Path(entry)]
+        if not entry.is_dir(follow_symlinks=False):
+            yield Path(entry)
+        elif os.access(entry, os.R_OK) or not (entry.name == "lost+found" or _is_hidden(PurePath(entry.name))):
+            yield from _walk(Path(entry))
 
 
 def _logged(name: str, layout: str) -> InputError:

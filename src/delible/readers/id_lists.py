@@ -39,9 +39,11 @@ def read_id_list(path: Path, id_column: str) -> list[str]:
         raise InputError(f"{path} is a folder. Give one file of ids.")
     ids: list[str] = []
     for file in expand(path):
-        for chunk in _chunks(file, id_column):
+        for chunk in _chunks(replace(file, partitions=""), id_column):
             names = chunk.header.names
-            own = read_ids(chunk, names[0] if len(names) == 1 else id_column)
+            # A failed export may be {"error": "..."}.
+            is_bare = len(names) == 1 and not (chunk.header.labels and file_format(file) == "JSON")
+            own = read_ids(chunk, names[0] if is_bare else id_column)
             if own.null_count and len(names) > 1:
                 raise InputError(f"{chunk.where(own.is_null())}: the id is blank. Fill it in, or remove the row.")
             ids += own.drop_null().to_pylist()
@@ -64,9 +66,11 @@ def _open_table(file: File, id_column: str) -> tuple[Sequence[Piece], list[str]]
     pieces, _, notes = open_source(file, Reading(stray_rows="keep"), [id_column])
     is_named = any(piece.header.find(id_column) for piece in pieces)
     if file_format(file) == "workbook" and not is_named:  # a guessed header may be a person
-        pieces, _, notes = open_source(replace(file, partitions=""), Reading(header=False), [])
+        pieces, _, notes = open_source(file, Reading(header=False), [])
         if any(fold(id_column) in map(fold, _first_row(piece)) for piece in pieces):
             return [], notes
+        if any("See --sheet" in note for note in notes):  # the first may be a cover
+            raise InputError(f"{file.name} has several sheets, and the first has no column {quoted(id_column)}.")
     return pieces, notes
 
 
@@ -109,6 +113,8 @@ def _one_a_line(file: File, lines: dict[int, str], id_column: str, notes: set[st
     ids = {number: _unquoted(line) for number, line in lines.items()}
     if fold(ids[first := min(ids)]) == fold(id_column):
         del ids[first]
+    elif again := [number for number, id_ in ids.items() if fold(id_) == fold(id_column)]:
+        notes.add(f"{file.name}, line {again[0]} looks like a header, but it and the lines above are read as ids.")
     elif all(re.search("[,;\t|]", line) for line in lines.values()):
         notes.add(f"{file.name} has no column {quoted(id_column)}, so each whole line is read as one id.")
     column, header = pa.array(ids.values(), pa.string()), new_header(file.name, [id_column])

@@ -55,7 +55,7 @@ def _gathered(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table
 def _readable(file: File, format_: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, *errors) as error:
+    except (pa.ArrowException, OSError, UnicodeError, *errors) as error:
         raise InputError(f"{file.name} is not a readable {format_} file: {str(error).strip()}") from None
 
 
@@ -66,7 +66,7 @@ def _header(file: File, schema: pa.Schema) -> Header:
 
 @contextmanager
 def _parquet(file: File, dictionaries: Sequence[str] | None = None) -> Iterator[pq.ParquetFile]:
-    with _readable(file, "Parquet", UnicodeError), file.for_arrow() as stream:
+    with _readable(file, "Parquet", KeyError), file.for_arrow() as stream:
         yield pq.ParquetFile(
             stream,
             read_dictionary=dictionaries,
@@ -141,9 +141,10 @@ def _arrow_batches(file: File) -> Iterator[pa.RecordBatch]:
 def open_arrow(file: File, reading: Reading, wanted: Sequence[str]) -> list[Piece]:
     limits.check_unpacked(file.name, file.size, _compressed_buffers(file), limits.COLUMNAR_RATIO)
     rows, size, schema = 0, 0, None
-    for batch in _arrow_batches(file):
-        rows, size, schema = rows + len(batch), size + sum(map(decoded_bytes, batch.columns)), batch.schema
-        limits.check_unpacked(file.name, file.size, size, limits.COLUMNAR_RATIO)
+    with _readable(file, "Arrow"):
+        for batch in _arrow_batches(file):
+            rows, size, schema = rows + len(batch), size + sum(map(decoded_bytes, batch.columns)), batch.schema
+            limits.check_unpacked(file.name, file.size, size, limits.COLUMNAR_RATIO)
     if not rows or schema is None:
         return []
     piece = Batches(_header(file, schema), partial(_arrow_batches, file), rows * len(schema), reading)

@@ -1,6 +1,5 @@
 """Workbooks: XLSX, XLS and ODS. A sheet is small enough to be read whole."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,14 +16,12 @@ from delible.readers import limits
 from delible.readers.chunk import Loaded, new_chunk
 from delible.readers.files import File, open_zip
 from delible.readers.grid import find_layout
-from delible.readers.markup import Markup, Place, ods_markup, xlsx_markup
+from delible.readers.markup import Markup, Place, ods_markup, xls_markup, xlsx_markup
 from delible.readers.reading import Reading
 
 Grid = list[list[Any]]
 
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
-#: A record of an XLS file that defines a number format such as 00000.
-_XLS_PADDING = re.compile(rb"\x1e\x04.\0.\0.\0(\x00000|\x010\x000\x000\x00)", re.DOTALL)
 
 
 def open_workbook(file: File, reading: Reading, wanted: Sequence[str]) -> tuple[list[Loaded], list[str]]:
@@ -58,7 +55,7 @@ def _remarks(source: str, markup: Markup, first_row: int) -> list[str]:
 
 def _read(file: File, name: str | None, notes: list[str]) -> tuple[Grid, Markup]:
     try:
-        markups = _inspect(file, notes)
+        markups = _inspect(file)
         with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
             sheet = _sheet(book, file.name, name, notes)
             limits.check_sheet(file.name, sheet.total_height, sheet.total_width)
@@ -77,12 +74,10 @@ def _read(file: File, name: str | None, notes: list[str]) -> tuple[Grid, Markup]
         ) from None
 
 
-def _inspect(file: File, notes: list[str]) -> dict[str, Markup]:
+def _inspect(file: File) -> dict[str, Markup]:
     """Also hold it to the limits: one far-off cell would make calamine allocate all that lies between."""
     if not file.head().startswith(b"PK"):
-        if _XLS_PADDING.search(file.read()):
-            notes.append(f"{file.name} may show numbers with leading zeros, which are lost. If so, save it as XLSX.")
-        return {}
+        return xls_markup(file)
     with open_zip(file, "workbook") as archive:
         return (ods_markup if "content.xml" in archive.namelist() else xlsx_markup)(archive, file.name)
 
