@@ -114,16 +114,13 @@ def test_looking_only_at_rows_near_a_knot_misses_none(options):
     X = np.column_stack([random.standard_t(2, size=(6000, 3)), random.random((6000, 2)) < [0.001, 0.3]])
     y = X[:, 0] + X[:, 4] + random.logistic(size=6000) > 1
     ledger = Ledger(LogisticRegression(**options), X[:5000], None, y[:5000], random.choice([0, 0.3, 1], 5000))
-    depths = set()
     for step in range(400):
         if step % 3:
             ledger.model.forget(step)
         else:
             ledger.model.add(X[[5000 + step]], y[[5000 + step]], ids=["new"])
-        if bands := ledger.model._model._state._fit._problems[0]._bands:
-            depths.add(len(bands._bands))
         assert step % 20 or ledger.model.verify()
-    assert max(depths) > 2
+    assert 0 < ledger.model._model._state._fit._problems[0]._band._count < 2500
 
 
 def test_rows_on_a_knot_and_next_to_it():

@@ -1,94 +1,127 @@
 """Finding the few rows that a step of the coefficients may take over a knot, without a pass over all.
 
 For any invertible U, a step s moves a row x's margin by at most |U⁻ᵀx| · |Us|. The Hessian's factor makes that tight.
-So a row's *slack*, its room from the knots over its own length, is how long a step it is safe from. A band lists
-rows in order of slack. As the coefficients drift, more must be looked at, and a narrower band is cut from those.
+So a row's *slack*, its room from the knots over its own length, is how far the coefficients can go from where they
+were when it was last looked at. Rows are listed by their first slack, and only the head of the list is ever at risk.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from delible.compute.jit import kernel
+from delible.compute.simd import LANES, fma, lane_sum, load, splat
 from delible.linear.cells import Problem, clearances
 from delible.linear.rows import Part, gather
 
 _SAFETY = 1.01  # far more than the rounding in any length
-_MOST_ADDED = 256
+_MARKS = 256
 
 
-@dataclass
-class _Band:
-    """Every row with a slack of up to `radius` at `centre`."""
+class Band:
+    """`_marks` has past coefficients, times U. A row's stamp says from which of them its slack is measured."""
 
-    centre: np.ndarray
-    radius: float
-    slots: np.ndarray
-    slacks: np.ndarray
-    looks: int = 0  # rows looked at since the last cut
-
-    def within(self, distance: float) -> np.ndarray:
-        return self.slots[: self.slacks.searchsorted(distance, "right")]
-
-
-class Bands:
     def __init__(self, part: Part, problem: Problem, factor: np.ndarray, coefficients: np.ndarray) -> None:
-        self._part, self._problem, self._factor = part, problem, factor
-        self._inverse = solve_triangular(factor, np.eye(len(factor)), check_finite=False)
-        self._lengths, self._added = np.ones(len(part.values)), np.empty(0, np.uint32)
-        self._measure(part.slots)
-        self._bands = [self._cut(part.slots, coefficients, math.inf)]
+        self._part, self._factor, self._centre = part, np.ascontiguousarray(factor), coefficients
+        lengths = _lengths(part, problem.origin, factor)
+        slacks = clearances(part, problem, coefficients) / lengths
+        order = slacks.argsort()
+        self._slots, self._lengths, self._first_slacks = part.slots[order], lengths[order], slacks[order]
+        self._slacks, self._stamps = self._first_slacks.copy(), np.zeros(len(order), np.uint8)
+        self._marks, self._distances, self._marked = np.zeros((_MARKS, len(factor))), np.zeros(_MARKS), 1
+        self._head, self._changes = 0, 0
+        self._chosen, self._chosen_slots = np.empty((2, len(order)), np.uint32)
+        self._count, self._added = 0, np.empty(0, np.uint32)
 
     @staticmethod
-    def pay_for(rows: int, unknowns: int) -> bool:
+    def pays(rows: int, unknowns: int) -> bool:
         """Whether a pass over all rows would cost much more than a solve."""
         return rows >= max(1000, unknowns**2)
 
     @property
     def worn(self) -> bool:
-        """Whether it is time for new bands."""
-        whole = self._bands[0]
-        return len(self._added) > _MOST_ADDED + len(whole.slots) // 500 or whole.looks > 20 * len(whole.slots)
+        """Whether so many rows have changed that a new band would soon pay for itself."""
+        return self._changes > 200 + len(self._slots) // 20 or len(self._added) > 200 + len(self._slots) // 500
 
     def amend(self, slots: np.ndarray, sign: int) -> None:
         """New rows are always looked at. Erased ones stay listed, but have no weight."""
+        self._changes += len(slots)
         if sign > 0:
             self._added = np.concatenate([self._added, slots])
-        else:
-            self._lengths[slots] = 1
 
-    def at_risk(self, before: np.ndarray, after: np.ndarray) -> Part:
-        """Some rows, among which are all that are not well within the same cell by both sets of coefficients."""
-        while (reach := max(self._drift(before), self._drift(after))) > self._bands[-1].radius:
-            self._bands.pop()
-        slots = (band := self._bands[-1]).within(reach)
-        band.looks += len(slots)
+    def at_risk(self, coefficients: np.ndarray) -> Part:
+        """Some rows, among which are all that these coefficients may not leave well within their present cells."""
+        if self._marked == _MARKS:
+            self._keep_last_mark()
+        self._marks[self._marked] = self._factor @ (coefficients - self._centre)
+        drift = _measure_distances(self._marks, self._marked, self._distances)
+        self._head = max(self._head, int(self._first_slacks.searchsorted(drift, "right")))
+        listed = self._slots[: self._head], self._slacks, self._stamps
+        self._count = _choose(*listed, self._distances, self._chosen, self._chosen_slots)
+        slots = self._chosen_slots[: self._count]
         return self._part.at(np.concatenate([slots, self._added]) if len(self._added) else slots)
 
-    def narrow(self, coefficients: np.ndarray) -> None:
-        """Cut a band about these coefficients, once looking has cost more than that will."""
-        band, drift = self._bands[-1], self._drift(coefficients)
-        radius = min(drift, band.radius - drift)
-        slots = band.within(drift + radius)
-        if radius > drift / 2 and 500 < len(slots) < band.looks / 3:
-            band.looks = band.looks if len(self._bands) == 1 else 0
-            self._bands.append(self._cut(slots, coefficients, radius))
+    def note(self, rooms: np.ndarray) -> None:
+        """The coefficients last asked about were taken up, and left the rows at risk this much room."""
+        _restamp(self._chosen[: self._count], rooms, self._lengths, self._marked, self._slacks, self._stamps)
+        self._marked += 1
 
-    def _drift(self, coefficients: np.ndarray) -> float:
-        step = self._factor @ (coefficients - self._bands[-1].centre)
-        return math.sqrt(step @ step)
+    def _keep_last_mark(self) -> None:
+        """Measure from the last mark those slacks that are not from the first."""
+        _measure_distances(self._marks, _MARKS - 1, self._distances)
+        self._distances[[0, -1]] = 0
+        stamps = self._stamps[: self._head]
+        self._slacks[: self._head] -= self._distances[stamps]
+        np.minimum(stamps, 1, out=stamps)
+        self._marks[1], self._marked = self._marks[-1], 2
 
-    def _measure(self, slots: np.ndarray) -> None:
-        ones = np.ones(1024)
-        for first in range(0, len(slots), len(ones)):
-            rows = np.empty((len(some := slots[first : first + len(ones)]), len(self._factor)))
-            gather(self._part.values, some, self._problem.origin, ones, rows)
-            rows = rows @ self._inverse
-            self._lengths[some] = np.sqrt(np.einsum("ij,ij->i", rows, rows)) * _SAFETY + 1e-150
 
-    def _cut(self, slots: np.ndarray, centre: np.ndarray, radius: float) -> _Band:
-        slacks = clearances(self._part.at(slots), self._problem, centre) / self._lengths[slots]
-        near = np.flatnonzero(slacks <= radius)
-        order = near[slacks[near].argsort()]
-        return _Band(centre, radius, slots[order], slacks[order])
+def _lengths(part: Part, origin: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    inverse = solve_triangular(factor, np.eye(len(factor)), check_finite=False)
+    squares, ones = np.empty(len(part.slots)), np.ones(1024)
+    for first in range(0, len(part.slots), len(ones)):
+        rows = np.empty((len(slots := part.slots[first : first + len(ones)]), len(factor)))
+        gather(part.values, slots, origin, ones, rows)
+        rows = rows @ inverse
+        np.einsum("ij,ij->i", rows, rows, out=squares[first : first + len(ones)])
+    return np.sqrt(squares) * _SAFETY + 1e-150
+
+
+@kernel
+def _measure_distances(marks: np.ndarray, last: int, distances: np.ndarray) -> float:
+    """From one mark to each before it. Gives that to the first."""
+    width = marks.shape[1]
+    for mark in range(last):
+        total = splat(0.0)
+        for column in range(0, width, LANES):
+            gap = load(marks, last * width + column, LANES) - load(marks, mark * width + column, LANES)
+            total = fma(gap, gap, total)
+        distances[mark] = math.sqrt(lane_sum(total))
+    return distances[0]
+
+
+@kernel
+def _choose(
+    slots: np.ndarray,
+    slacks: np.ndarray,
+    stamps: np.ndarray,
+    distances: np.ndarray,
+    chosen: np.ndarray,
+    chosen_slots: np.ndarray,
+) -> int:
+    count = np.uint64(0)
+    for at in range(len(slots)):
+        chosen[count] = at
+        count += np.uint64(not distances[stamps[at]] < slacks[at])
+    for at in range(count):
+        chosen_slots[at] = slots[chosen[at]]
+    return int(count)
+
+
+@kernel
+def _restamp(
+    chosen: np.ndarray, rooms: np.ndarray, lengths: np.ndarray, stamp: int, slacks: np.ndarray, stamps: np.ndarray
+) -> None:
+    for at, row in enumerate(chosen):
+        slacks[row], stamps[row] = rooms[at] / lengths[row], stamp

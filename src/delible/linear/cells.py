@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from delible.compute.jit import inline, kernel
-from delible.compute.simd import LANES, absolute, fma, lane_sum, load, splat
+from delible.compute.simd import LANES, absolute, fma, lane_sum, load, prefetch, splat
 from delible.linear.equations import Equations, Terms
 from delible.linear.line import LEFT, PULL, RIGHT, ROOT, cell_at
 from delible.linear.rows import Part, centred, fetch_ahead, margin
@@ -51,18 +51,25 @@ def move_rows(
     part: Part, problem: Problem, before: np.ndarray, after: np.ndarray, most_leap: float, equations: Equations
 ) -> Moves:
     """Move the rows that a step takes over a knot, unless one leaps farther than `most_leap`."""
-    terms = _empty_terms(2 * len(part.slots))
-    count, crossed, leap, unclear, marginal = _list_moves(*part, *problem, before, after, *terms)
+    return move_rows_and_measure(part, problem, before, after, most_leap, equations)[0]
+
+
+def move_rows_and_measure(
+    part: Part, problem: Problem, before: np.ndarray, after: np.ndarray, most_leap: float, equations: Equations
+) -> tuple[Moves, np.ndarray]:
+    """Also gives the `clearances` after the step."""
+    terms, rooms = _empty_terms(2 * len(part.slots)), np.empty(len(part.slots))
+    count, crossed, leap, unclear, marginal = _list_moves(*part, *problem, before, after, rooms, *terms)
     if count and leap <= most_leap:
         equations.add(part.values, _first(terms, count))
-    return Moves(crossed, leap, unclear, marginal, equations)
+    return Moves(crossed, leap, unclear, marginal, equations), rooms
 
 
 def clearances(part: Part, problem: Problem, coefficients: np.ndarray) -> np.ndarray:
     """How far each row's margin can move and still be well clear of the knots. Infinite if it has no weight."""
-    room = np.empty(len(part.slots))
-    _measure_room(*part, *problem[:3], coefficients, room)
-    return room
+    rooms = np.empty(len(part.slots))
+    _list_moves(*part, *problem, coefficients, coefficients, rooms, *_empty_terms(0))
+    return rooms
 
 
 def _empty_terms(count: int) -> Terms:
@@ -132,39 +139,24 @@ def _list_moves(
     grouped: bool,
     before: np.ndarray,
     after: np.ndarray,
+    rooms: np.ndarray,
     *terms: np.ndarray,
 ) -> tuple[int, int, float, int, int]:
     count, crossed, leap, unclear, marginal = 0, 0, 0.0, 0, 0
     for at, slot in enumerate(slots):
-        fetch_ahead(values, slots, at)
+        soon = fetch_ahead(values, slots, at)
+        prefetch(codes, soon)
+        prefetch(weights, soon)
+        rooms[at] = np.inf
         if weights[slot]:
             side, group = (1.0, 1 + grouped) if codes[slot] == code else (-1.0, 1)
             old, new, clearance = _scores(values, slot, origin, before, after)
             was, now = cell_at(line, side * old), cell_at(line, side * new)
-            unclear += not now[LEFT] + clearance < side * new < now[RIGHT] - clearance
+            room = min(side * new - now[LEFT], now[RIGHT] - side * new)
+            rooms[at], unclear = room - 2 * clearance, unclear + (not room > clearance)
             if was[LEFT] != now[LEFT]:
                 crossed, leap = crossed + 1, max(leap, abs(new - old))
                 marginal += was[LEFT] - clearance / 8 < side * new < was[RIGHT] + clearance / 8
                 count = _list_term(terms, count, slot, weights[slot], side, was, -group)
                 count = _list_term(terms, count, slot, weights[slot], side, now, group)
     return count, crossed, leap, unclear, marginal
-
-
-@kernel
-def _measure_room(
-    slots: np.ndarray,
-    values: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    code: int,
-    origin: np.ndarray,
-    line: np.ndarray,
-    coefficients: np.ndarray,
-    room: np.ndarray,
-) -> None:
-    for at, slot in enumerate(slots):
-        fetch_ahead(values, slots, at)
-        _, score, clearance = _scores(values, slot, origin, coefficients, coefficients)
-        score = score if codes[slot] == code else -score
-        cell = cell_at(line, score)
-        room[at] = min(score - cell[LEFT], cell[RIGHT] - score) - 2 * clearance if weights[slot] else np.inf

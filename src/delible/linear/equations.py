@@ -31,7 +31,7 @@ _BITS, _LOWEST = 44, -792
 _UNITS = np.array([math.ldexp(1, _BITS * place + _LOWEST) for place in range(40)])
 _ROUNDERS = _UNITS * (1.5 * 2.0**52)
 _ROOM = 500  # digits that a limb can take before it must carry
-_FEW_ROWS = 96
+_ROWS_PER_CARRY = 120
 _MOST_SLICES = 8
 
 
@@ -50,6 +50,7 @@ class Equations:
     def __init__(self, origin: np.ndarray, unknowns: int, outputs: int, groups: int) -> None:
         self._origin, self._unknowns, self._outputs = origin, unknowns, outputs
         self._width = padded(unknowns + outputs)
+        self._few = min(400, 32 + 32_000 // self._width)  # rows that are quicker added one by one
         self._starts = _row_starts(unknowns, self._width)
         self._limbs = np.zeros((groups, 0, self._starts[-1]))
         self._window, self._bound, self._digits = NO_WINDOW, 0.0, 1
@@ -58,7 +59,7 @@ class Equations:
         return Equations(self._origin, self._unknowns, self._outputs, len(self._limbs))
 
     def add(self, values: np.ndarray, terms: Terms) -> Self:
-        if len(terms.slots) <= _FEW_ROWS:
+        if len(terms.slots) <= self._few:
             self._add_some(values, terms)
             return self
         # Rows of like scale need the fewest slices.
@@ -79,11 +80,11 @@ class Equations:
             return
         self._bound += 8 * count * largest**2
         self._widen(Window(_place(finest**2), _place(self._bound) + 1))
-        if count > _FEW_ROWS and self._add_block(rows, sizes, int(terms.bins[0])):
+        if count > self._few and self._add_block(rows, sizes, int(terms.bins[0])):
             return
-        for first in range(0, count, _FEW_ROWS):
-            some = slice(first, first + _FEW_ROWS)
-            self._make_room(2 * min(count, _FEW_ROWS))
+        for first in range(0, count, _ROWS_PER_CARRY):
+            some = slice(first, first + _ROWS_PER_CARRY)
+            self._make_room(2 * min(count, _ROWS_PER_CARRY))
             _add_rows(self._limbs, self._window.low, self._starts, self._unknowns, rows[some], terms.bins[some], sizes)
 
     def _add_block(self, rows: np.ndarray, sizes: np.ndarray, bin_: int) -> bool:

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from delible.errors import InputError
-from delible.linear.bands import Bands
-from delible.linear.cells import Moves, Problem, add_rows, move_rows
+from delible.linear.bands import Band
+from delible.linear.cells import Moves, Problem, add_rows, move_rows, move_rows_and_measure
 from delible.linear.equations import Equations
 from delible.linear.line import broken_line
 from delible.linear.rows import Part, Rows, merged
@@ -36,7 +36,7 @@ class OneAgainstRest:
         self._blank = Equations(origin, width + 1, 1, 1 + grouped)
         self._unknowns = width + 1
         self._equations = self._blank.blank()
-        self._bands: Bands | None = None
+        self._band: Band | None = None
         self.coefficients = np.zeros_like(origin)
 
     def fit(self, rows: Rows, sides: np.ndarray, penalties: np.ndarray, start: np.ndarray) -> None:
@@ -49,8 +49,8 @@ class OneAgainstRest:
 
     def amend(self, part: Part, sign: int) -> None:
         add_rows(part, self._problem, self.coefficients, sign, self._equations)
-        if self._bands is not None:
-            self._bands.amend(part.slots, sign)
+        if self._band is not None:
+            self._band.amend(part.slots, sign)
 
     def settle(self, rows: Any, sides: np.ndarray, penalties: np.ndarray) -> bool:
         """After `amend`, for rows in memory. True if all rows had to be summed again."""
@@ -58,18 +58,16 @@ class OneAgainstRest:
         if self._problem is not self._first:
             self._try_lines(objective, 0)
             return True
-        if (self._bands is None or self._bands.worn) and Bands.pay_for(rows.size, self._unknowns):
+        if (self._band is None or self._band.worn) and Band.pays(rows.size, self._unknowns):
             factor = factorised(objective.at(self.coefficients, hessian=True).hessian)
-            self._bands = Bands(rows.part, self._problem, factor, self.coefficients)
+            self._band = Band(rows.part, self._problem, factor, self.coefficients)
         if not self._converge(objective, may_search=True):
             self._try_lines(objective, 1)
             return True
-        if self._bands is not None:
-            self._bands.narrow(self.coefficients)
         return False
 
     def _try_lines(self, objective: Objective, first: int) -> None:
-        self._bands = None
+        self._band = None
         for number in range(first, _MOST_LINES):
             self._problem = self._first._replace(line=broken_line(number)) if number else self._first
             placing = partial(_in_blank, add_rows, self._blank, self._problem, self.coefficients, 1)
@@ -100,8 +98,10 @@ class OneAgainstRest:
     def _move_to(self, coefficients: np.ndarray, rows: Rows, most_leap: float) -> Moves:
         """Take up other coefficients, unless some row would leap farther than `most_leap` to another cell."""
         step = self._problem, self.coefficients, coefficients, most_leap
-        if self._bands is not None:
-            moves = move_rows(self._bands.at_risk(self.coefficients, coefficients), *step, self._equations)
+        if self._band is not None:
+            moves, rooms = move_rows_and_measure(self._band.at_risk(coefficients), *step, self._equations)
+            if moves.leap <= most_leap:
+                self._band.note(rooms)
         elif (moves := merged(rows.map(partial(_in_blank, move_rows, self._blank, *step)))).leap <= most_leap:
             self._equations.merge(moves.change)
         if moves.leap <= most_leap:

@@ -69,11 +69,12 @@ def margin(values: np.ndarray, slot: int, origin: np.ndarray, coefficients: np.n
 
 
 @inline
-def fetch_ahead(values: np.ndarray, slots: np.ndarray, at: int) -> None:
-    """Ask for the start of a row that comes soon, since the slots may be scattered."""
-    start = as_index(slots[min(at + 6, len(slots) - 1)]) * values.shape[1]
-    for column in range(0, min(values.shape[1], 128), LANES):
-        prefetch(values, start + column)
+def fetch_ahead(values: np.ndarray, slots: np.ndarray, at: int) -> int:
+    """Ask for the start of a row that comes soon, since the slots may be scattered. Gives its slot."""
+    slot, width = as_index(slots[min(at + 8, len(slots) - 1)]), values.shape[1]
+    for column in range(0, min(width, 128) + LANES - 1, LANES):
+        prefetch(values, slot * width + column)
+    return slot
 
 
 @kernel
