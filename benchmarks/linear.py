@@ -1,7 +1,7 @@
 """The linear models beside scikit-learn's, on one thread: quality, a fit, and 1,000 single erasures.
 
-Categories are one-hot columns. Ridge takes raw values. Logistic regression has `scale=True`, and scikit-learn's is given
-standardised columns, off the clock, without which its default solver does not converge.
+Categories are one-hot columns. Ridge takes raw values. Logistic regression has `scale=True`, and scikit-learn's is
+given standardised columns, off the clock, without which its default solver does not converge.
 """
 
 import sys
@@ -106,7 +106,9 @@ def growth(targets: Targets) -> None:
     for size in sizes:
         model = delible.LogisticRegression(scale=True, n_jobs=1).fit(rows[:size], target[:size])
         times.append(erasure_time(model, size, np.inf)[0] * 1e3)
-    print_table("Logistic regression as rows grow", ["Rows", "Erasure, ms"], zip(sizes, map(figure, times), strict=True))
+    print_table(
+        "Logistic regression as rows grow", ["Rows", "Erasure, ms"], zip(sizes, map(figure, times), strict=True)
+    )
     targets.at_most("logistic: an erasure at 100 times the rows, over its first cost", times[-1] / times[0], 3)
 
 
@@ -120,7 +122,9 @@ def judge(family: str, results: list[Result], targets: Targets) -> None:
     if large := [result for result in results if result.rows >= LARGE]:
         targets.at_most(f"{family}: fit, over theirs", gmean([one.fit / one.their_fit for one in large]), 2)
     if gains := [one.their_fit / one.erasure for one in large if family == "ridge" or one.classes == 2]:
-        targets.at_least(f"{family}: erasure, cheaper than their refit", gmean(gains), 200 if family == "ridge" else 300)
+        targets.at_least(
+            f"{family}: erasure, cheaper than their refit", gmean(gains), 200 if family == "ridge" else 300
+        )
 
 
 def warm_up() -> None:
