@@ -17,7 +17,6 @@ LAYERS = [
     ["cluster", "forest", "linear", "sharded", "table", "audit", "evidence"],
     ["report"],
     ["store", "neural"],
-    ["facade"],
     ["cli"],
     ["__main__"],
 ]
@@ -59,6 +58,13 @@ def test_a_part_imports_only_from_below(part):
     for path, source in sources(part).items():
         assert not wrong_way(part, source), path
         assert part == "neural" or "torch" not in {name.split(".")[0] for name in imports(source)}, path
+
+
+def test_only_its_own_file_in_the_store_imports_a_family():
+    families = {"cluster": "kmeans", "forest": "forest", "linear": "linear"}
+    for path, source in sources("store").items():
+        used = {name.split(".")[1] for name in modules_used(source)} & families.keys()
+        assert all(path == f"store/models/{families[family]}.py" for family in used), path
 
 
 @pytest.mark.parametrize(

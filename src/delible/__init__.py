@@ -7,8 +7,11 @@ from delible.errors import EmptyClusterWarning, InputError, SchedulerError, Stor
 
 if TYPE_CHECKING:
     from delible.cluster.estimators import DivideKMeans, Erasure, KMeans, QuantizedKMeans
-    from delible.facade import Store
+    from delible.forest.estimators import RandomForestClassifier, RandomForestRegressor
+    from delible.linear.estimators import LogisticRegression, Ridge, RidgeClassifier
     from delible.readers.reading import Reading
+    from delible.sharded import Sharded
+    from delible.store.store import Store
 
 __version__ = "0.1.0"
 __all__ = [
@@ -17,9 +20,15 @@ __all__ = [
     "Erasure",
     "InputError",
     "KMeans",
+    "LogisticRegression",
     "QuantizedKMeans",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "Reading",
+    "Ridge",
+    "RidgeClassifier",
     "SchedulerError",
+    "Sharded",
     "Store",
     "StoreError",
     "UnknownIdError",
@@ -29,7 +38,7 @@ __all__ = [
 _HOMES = dict.fromkeys(["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"], "delible.cluster.estimators")
 _HOMES |= dict.fromkeys(["RandomForestClassifier", "RandomForestRegressor"], "delible.forest.estimators")
 _HOMES |= dict.fromkeys(["LogisticRegression", "Ridge", "RidgeClassifier"], "delible.linear.estimators")
-_HOMES |= {"Sharded": "delible.sharded", "Reading": "delible.readers.reading", "Store": "delible.facade"}
+_HOMES |= {"Sharded": "delible.sharded", "Reading": "delible.readers.reading", "Store": "delible.store.store"}
 
 
 def __getattr__(name: str) -> Any:

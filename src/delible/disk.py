@@ -127,10 +127,14 @@ def json_bytes(value: Any, sort_keys: bool = False) -> bytes:
     return json.dumps(value, indent=1, sort_keys=sort_keys, allow_nan=False).encode() + b"\n"
 
 
-def read_json(path: Path, what: str, version: int) -> dict[str, Any]:
-    """A file that the user names, which says that it is a `what` in a format up to `version`."""
+def read_json(path: Path, what: str, version: int, after: bytes | None = None) -> dict[str, Any]:
+    """A file that the user names, which says that it is a `what` in a format up to `version`.
+
+    If the file holds the mark `after`, the JSON is what follows that.
+    """
     try:
-        saved = json.loads(path.read_bytes(), object_pairs_hook=_distinct)
+        content = path.read_bytes()
+        saved = json.loads(content.rpartition(after)[2] if after else content, object_pairs_hook=_distinct)
     except (ValueError, RecursionError):
         saved = None
     if not isinstance(saved, dict) or saved.get("delible") != what or type(saved.get("format")) is not int:

@@ -57,3 +57,12 @@ def run_json(*arguments, **options):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(run(*arguments, "--json", **options).stdout, parse_constant=refuse)
+
+
+def failed(result):
+    """The details of the checks that failed, by name."""
+    return {check["check"]: check["detail"] for check in result["checks"] if not check["ok"]}
+
+
+def details(result):
+    return " ".join(check["detail"] for check in result["checks"])

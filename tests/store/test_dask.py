@@ -38,6 +38,7 @@ def parts(tmp_path):
     rows[25:].to_parquet(folder / "c.parquet")
     rows[:0].to_parquet(folder / "d.parquet")
     customers(3, first=500).to_csv(tmp_path / "new.csv", index=False)
+    customers(6, seed=1).to_csv(tmp_path / "changed.csv", index=False)
     return folder
 
 
@@ -45,10 +46,11 @@ def life(parts, name, algorithm, **where):
     """The files after each step of a store's life, and its answers at the end."""
     store = Store.create(parts.with_name(name), parts, algorithm=algorithm, **SETTINGS, **where)
     seen = [files(store.path)]
-    for change in (partial(store.forget, "person-0003"), partial(store.add, parts.with_name("new.csv"))):
+    changes = partial(store.forget, "person-0003"), partial(store.add, parts.with_name("new.csv"))
+    for change in (*changes, partial(store.update, parts.with_name("changed.csv")), store.repair):
         change()
         seen.append(files(store.path))
-    return seen, store.predict(parts), store.verify(absent="person-0003"), store.show()
+    return seen, store.predict(parts), store.verify(absent="person-0003"), store.show(), store.rows()
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3])
@@ -70,7 +72,7 @@ def test_the_client_reads_no_rows(cluster, parts, monkeypatch):
         return result
 
     monkeypatch.setattr(DaskExecutor, "_take", take_no_rows)
-    for name in ("store.shards.read_parquet", "table.delimited.Text", "table.typed.pq"):
+    for name in ("store.shards.read_parquet", "readers.delimited.Text", "readers.typed.pq"):
         monkeypatch.setattr(f"delible.{name}", None)
     options = ["--id", "id", "-k", 2, "--store", parts.with_name("s"), "--scheduler", cluster.address]
     assert run_json("fit", parts, *options)["rows"] == 60

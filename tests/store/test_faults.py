@@ -1,90 +1,32 @@
 """A store is wholly before or wholly after a change, whatever interrupts it."""
 
+import contextlib
 import errno
 import itertools
 import json
-import multiprocessing
 import os
 import random
 import shutil
 import stat
 import time
+from functools import partial
 
 import pandas as pd
 import pytest
 
 from delible import InputError, Store, StoreError
+from tests.store.family import CHANGES, moved_on, outcome
+from tests.store.faults import FORK, at_step, copy_of, killed_at
 from tests.store.support import assert_fresh, customers, files, holders
 
-FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-CHANGES = {
-    "forget": lambda store: store.forget(["person-0003", "person-0007"]),
-    "add": lambda store: store.add(customers(2, first=500)),
-}
-PEOPLE = {"forget": "person-0003", "add": "person-0500"}
-
-
-def at_step(patch, step, fault):
-    """Run `fault` in place of the `step`-th call that changes the disk."""
-    calls = itertools.count()
-    for name in ("replace", "unlink", "mkdir", "rmdir", "fsync"):
-        real = getattr(os, name)
-        patch.setattr(os, name, lambda *a, real=real, **k: fault() if next(calls) == step else real(*a, **k))
-
-
-def killed_at(step, action):
-    """True if the action was cut short there, with no chance to clean up."""
-
-    def child():
-        at_step(pytest.MonkeyPatch(), step, lambda: os._exit(9))
-        action()
-
-    (process := FORK.Process(target=child, daemon=True)).start()
-    process.join(120)
-    assert process.exitcode in (0, 9)
-    return process.exitcode == 9
-
-
-def copy_of(store, name):
-    return Store(shutil.copytree(store.path, store.path.with_name(str(name))))
-
-
-def outcome(store, change, before, after):
-    """Which side the store is on, once the next command has run."""
-    entries = store.log()
-    assert store.verify()
-    assert files(store.path) in (before, after)
-    done = files(store.path) == after
-    assert [entry["action"] for entry in entries] == ["fit", change][: 1 + done]
-    assert bool(holders(store.path, PEOPLE[change])) == (done == (change == "add"))
-    return done
-
-
-def sides(store, change):
-    CHANGES[change](done := copy_of(store, "done"))
-    return files(store.path), files(done.path)
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_killed_at_every_step(store, change):
-    before, after = sides(store, change)
-    outcomes = []
-    for step in itertools.count():
-        victim = copy_of(store, step)
-        if not killed_at(step, lambda victim=victim: CHANGES[change](victim)):
-            break
-        intended = (victim.path / "log" / "pending.json").exists()
-        outcomes.append(outcome(victim, change, before, after))
-        assert outcomes[-1] or not (intended and change == "forget")
-    assert outcomes == sorted(outcomes)
-    assert set(outcomes) == {False, True}
 
 
 def test_killed_again_at_every_step_of_the_recovery(store):
-    before, after = sides(store, "forget")
+    CHANGES["forget"](done := copy_of(store, "done"), customers)
+    before, after = files(store.path), files(done.path)
     for step in itertools.count():
-        killed_at(step, lambda: CHANGES["forget"](store))
+        killed_at(step, lambda: CHANGES["forget"](store, customers))
         if (store.path / "log" / "pending.json").exists():
             break
     for step in itertools.count():
@@ -94,27 +36,6 @@ def test_killed_again_at_every_step_of_the_recovery(store):
         if not killed:
             break
     assert step > 10
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_full_disk_at_every_step(store, change):
-    def full():
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    before, after = sides(store, change)
-    outcomes = []
-    for step in range(60):
-        victim, failed = copy_of(store, step), False
-        with pytest.MonkeyPatch.context() as patch:
-            at_step(patch, step, full)
-            try:
-                CHANGES[change](victim)
-            except OSError:
-                failed = True
-        outcomes.append((failed, outcome(victim, change, before, after)))
-    assert (True, False) in outcomes
-    assert (False, False) not in outcomes
-    assert outcomes[-1] == (False, True)
 
 
 def test_a_fit_killed_at_every_step_can_be_run_again(tmp_path, store):
@@ -153,7 +74,7 @@ def test_kill_9_at_random_moments_never_undoes_an_acknowledged_erasure(store):
         assert not holders(store.path, rows["id"][gone - 1])
 
 
-def test_two_writers_and_a_reader(store):
+def test_four_writers_and_a_reader(store):
     rows, new = customers(), customers(8, first=500)
     assert store.verify()
 
@@ -164,6 +85,8 @@ def test_two_writers_and_a_reader(store):
     jobs = [
         lambda: [store.forget(id_) for id_ in rows["id"][:8]],
         lambda: [store.add(new[n : n + 1]) for n in range(8)],
+        lambda: [store.update(moved_on(rows[n : n + 1])) for n in range(8, 12)],
+        lambda: [store.repair() for _ in range(2)],
         read,
     ]
     processes = [FORK.Process(target=job, daemon=True) for job in jobs]
@@ -171,9 +94,9 @@ def test_two_writers_and_a_reader(store):
         process.start()
     for process in processes:
         process.join(120)
-    assert [process.exitcode for process in processes] == [0, 0, 0]
-    assert len(store.log()) == 17
-    assert_fresh(store, pd.concat([rows[8:], new]))
+    assert [process.exitcode for process in processes] == [0] * 5
+    assert len(store.log()) == 23
+    assert_fresh(store, pd.concat([moved_on(rows[8:12]), rows[12:], new]))
 
 
 def flip_a_byte(path):
@@ -182,17 +105,84 @@ def flip_a_byte(path):
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize(
-    "pattern", ["manifest.json", "records/*", "state/*.json", "state/*.safetensors", "log/0*.json"]
-)
-@pytest.mark.parametrize("harm", [os.unlink, flip_a_byte, lambda path: os.truncate(path, 20)])
-def test_damage_is_found_and_stops_an_erasure(store, pattern, harm):
-    harm(min(store.path.glob(pattern)))
+every_harm = pytest.mark.parametrize("harm", [os.unlink, flip_a_byte, lambda path: os.truncate(path, 20)])
+
+
+@every_harm
+def test_damaged_records_are_found_and_stop_an_erasure_and_a_repair(store, harm):
+    harm(min(store.path.glob("records/*")))
     assert not store.verify()
     before = files(store.path)
-    with pytest.raises(StoreError, match="damaged"):
-        store.forget(customers()["id"][:60])
+    for verb in (lambda: store.forget(customers()["id"][:60]), store.repair):
+        with pytest.raises(StoreError, match="Restore that file"):
+            verb()
     assert files(store.path) == before
+
+
+@every_harm
+@pytest.mark.parametrize("pattern", ["state/*.json", "state/*.safetensors"])
+def test_a_damaged_state_is_found_and_does_not_stop_an_erasure(store, pattern, harm):
+    harm(min(store.path.glob(pattern)))
+    assert not store.verify()
+    Store.open(store.path).forget("person-0000")
+    assert store.verify()
+    assert_fresh(store, customers()[1:])
+
+
+@every_harm
+@pytest.mark.parametrize("name", ["manifest.json", "log/head", "log/000002.json", "log/000003.json"])
+def test_other_damage_is_found_and_after_a_repair_the_erased_are_still_barred(store, name, harm):
+    store.forget("person-0000")
+    store.forget("person-0001")
+    harm(store.path / name)
+    assert not store.verify()
+    assert Store.open(store.path).repair()["findings"]
+    assert store.verify(absent=["person-0000", "person-0001"])
+    assert store.update(customers())["skipped_erased"] == 2
+    store.forget("person-0002")
+    assert store.verify()
+    assert_fresh(store, customers()[3:])
+
+
+@pytest.mark.parametrize("fault", ["kill", "full disk"])
+def test_a_repair_cut_short_at_every_step_can_be_run_again(store, fault):
+    def full():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    backup = copy_of(store, "backup")
+    store.forget("person-0003")
+    after = files(store.path)
+    shutil.copytree(backup.path, store.path, dirs_exist_ok=True)
+    for step in itertools.count():
+        victim = copy_of(store, step)
+        if fault == "kill":
+            reached = killed_at(step, victim.repair)
+        else:
+            with pytest.MonkeyPatch.context() as patch, contextlib.suppress(OSError):
+                calls = at_step(patch, step, full)
+                victim.repair()
+            reached = next(calls) > step
+        assert not victim.verify() or files(victim.path) == after
+        victim.repair()
+        assert victim.verify(absent="person-0003")
+        assert files(victim.path) == after
+        if not reached:
+            break
+    assert step > 20
+
+
+def test_a_kill_leaves_no_draft_of_an_output(tmp_path, store):
+    for step in itertools.count():
+        (folder := tmp_path / f"outputs-{step}").mkdir()
+        outputs = {"receipt": folder / "receipt.json", "moved": folder / "moved.csv", "name_people": True}
+        victim = copy_of(store, step)
+        killed = killed_at(step, partial(victim.forget, customers()["id"][:30], **outputs))
+        assert set(os.listdir(folder)) <= {"receipt.json", "moved.csv"}
+        if outputs["receipt"].exists():
+            assert victim.verify(absent="person-0000", receipt=outputs["receipt"])
+        if not killed:
+            break
+    assert len(os.listdir(folder)) == 2
 
 
 def test_one_shard_in_place_of_another_is_found(store):
@@ -214,7 +204,7 @@ def test_records_restored_from_before_an_erasure_are_refused(store):
 )
 def test_a_newer_format_is_refused(store, name, key):
     path = store.path / name
-    path.write_text(json.dumps(json.loads(path.read_text()) | {key: 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: 3}))
     with pytest.raises(StoreError, match="newer delible"):
         store.verify()
 

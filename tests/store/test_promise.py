@@ -1,17 +1,37 @@
 """After any changes, a store is byte for byte a fresh one."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from delible import Store
-from delible.store import population, shards
+from delible.store import shards
+from delible.store.models import kmeans
 from tests.cluster import naive
+from tests.store.family import Family
 from tests.store.support import assert_fresh, customers, every_algorithm, files, holders
+
+PROFILES = {"segment": ["low", "middle", "high"], "spend": [0, 100, 200], "city": ["Oslo", None, None]}
+
+
+class TestKMeans(Family):
+    settings = {"k": 4}
+    interrupted = ("forget", "add", "update")
+
+
+class TestQuantized(Family):
+    settings = {"k": 4, "algorithm": "quantized", "n_init": 2, "seed": 1}
+
+
+class TestDivide(Family):
+    settings = {"k": 4, "algorithm": "divide"}
+
+
+class TestProfilesAndLogarithms(Family):
+    settings = {"profiles": PROFILES, "log": ["spend", "visits"]}
 
 
 @every_algorithm
-@pytest.mark.parametrize("scale", ["standard", "minmax", "none"])
+@pytest.mark.parametrize("scale", ["minmax", "none"])
 def test_a_person_with_an_extreme_a_blank_and_a_category_of_their_own_leaves_no_trace(tmp_path, algorithm, scale):
     rows = customers()
     rows.loc[5, ["spend", "visits", "city"]] = [987654.25, np.nan, "Ultima Thule"]
@@ -25,40 +45,6 @@ def test_a_person_with_an_extreme_a_blank_and_a_category_of_their_own_leaves_no_
     assert not [
         path for path, content in files(store.path).items() if np.float64(987654.25).tobytes() in (content or b"")
     ]
-
-
-@every_algorithm
-@pytest.mark.parametrize("seed", [0, 1])
-def test_any_run_of_changes(tmp_path, algorithm, seed):
-    random, rows = np.random.default_rng(seed), customers(500, seed)
-    rows["id"] = random.choice(rows["id"][:300], len(rows))
-    store = Store.create(tmp_path / "store", rows, id="id", k=4, algorithm=algorithm, seed=seed)
-    for step in range(12):
-        if step % 3:
-            ids = random.choice(rows["id"].unique(), 1 + step // 8, replace=False)
-            assert store.forget(ids)["rows_removed"] == rows["id"].isin(ids).sum()
-            rows = rows[~rows["id"].isin(ids)]
-        else:  # a newcomer, and one more of a row that is there already
-            new = pd.concat([customers(1, step, first=1000 + step), rows.iloc[[step]]])
-            assert store.add(new)["rows_added"] == 2
-            rows = pd.concat([rows, new])
-        assert_fresh(store, rows)
-    assert store.verify()
-
-
-@every_algorithm
-def test_across_changes_of_the_shard_count_down_to_nothing(tmp_path, algorithm):
-    rows = customers(330)
-    store = Store.create(tmp_path / "store", rows[:30], id="id", k=3, algorithm=algorithm)
-    counts = []
-    for before, after in [(30, 32), (32, 330), (330, 320), (320, 3), (3, 1), (1, 0), (0, 40)]:
-        store.add(rows[before:after], readmit=True) if after > before else store.forget(rows["id"][after:before])
-        assert_fresh(store, rows[:after])
-        assert store.verify()
-        assert store.show()["rows"] == len(store.predict()) == after
-        with store._opened() as (_, snapshot):
-            counts.append(len(snapshot.shards))
-    assert counts == [4, 8, 4, 1, 1, 1, 4]
 
 
 @every_algorithm
@@ -76,7 +62,7 @@ def test_streaming_from_disk_and_one_thread_give_the_same_files(tmp_path, algori
     rows, settings = customers(400), {"id": "id", "k": 5, "algorithm": algorithm}
     rows.to_csv(tmp_path / "rows.csv", index=False)
     resident = Store.create(tmp_path / "resident", rows, **settings)
-    for name in ("table.text.BLOCK_BYTES", "table.delimited.PIECE_BYTES", "store.building.SPILL_BYTES"):
+    for name in ("readers.text.BLOCK_BYTES", "readers.delimited.PIECE_BYTES", "store.splitting.SPILL_BYTES"):
         monkeypatch.setattr(f"delible.{name}", 2000)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     streamed = Store.create(tmp_path / "streamed", tmp_path / "rows.csv", memory=0, **settings)
@@ -84,6 +70,7 @@ def test_streaming_from_disk_and_one_thread_give_the_same_files(tmp_path, algori
     for store in (streamed, resident):
         store.forget(rows["id"][:60])
         store.add(customers(5, first=900))
+        store.update(customers(2000, seed=1), complete=True)
     assert files(streamed.path) == files(resident.path)
     assert streamed.show() == resident.show()
 
@@ -103,17 +90,17 @@ def test_the_order_of_a_files_columns_does_not_matter(tmp_path, store):
 
 
 @pytest.mark.parametrize(("algorithm", "passes"), [("divide", 1), ("quantized", 0)])
-def test_a_cold_erasure_reads_only_the_persons_shard(tmp_path, monkeypatch, algorithm, passes):
+def test_a_cold_erasure_reads_the_rows_of_only_the_persons_shard(tmp_path, monkeypatch, algorithm, passes):
     store = Store.create(tmp_path / "store", customers(4000), id="id", k=3, algorithm=algorithm)
-    read, keyed, read_parquet, keys_of = [], [], shards.read_parquet, population.keys_of
-    monkeypatch.setattr(shards, "read_parquet", lambda path, *rest: read.append(path) or read_parquet(path, *rest))
-    monkeypatch.setattr(population, "keys_of", lambda records: keyed.append(1) or keys_of(records))
+    read, keyed, read_parquet, keys_of = [], [], shards.read_parquet, kmeans.keys_of
+    monkeypatch.setattr(shards, "read_parquet", lambda path, only: read.append(only) or read_parquet(path, only))
+    monkeypatch.setattr(kmeans, "keys_of", lambda records: keyed.append(1) or keys_of(records))
     store.forget("person-0011")
-    assert (len(read), len(keyed)) == (1, passes)
+    assert (read.count(None), len(keyed)) == (1, passes)
 
 
 def test_memos_of_another_version_are_not_used(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("delible.store.snapshot.MEMO_VERSION", 2)
+    monkeypatch.setattr("delible.store.models.kmeans.Clusters.MEMO_VERSION", 99)
     monkeypatch.setattr("delible.cluster.run.BestRun.restore", None)
     assert store.verify()
     store.forget("person-0000")

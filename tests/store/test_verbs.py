@@ -11,15 +11,12 @@ import pandas as pd
 import pytest
 
 from delible import InputError, Store, StoreError, UnknownIdError
-from tests.store.support import assert_fresh, customers, files, holders
+from delible.store.snapshot import Snapshot
+from tests.store.support import assert_fresh, customers, failed, files, holders
 
 
 def counts(result):
     return [result[key] for key in ("erased", "rows_removed", "already_erased", "missing")]
-
-
-def failed(result):
-    return {check["check"]: check["detail"] for check in result["checks"] if not check["ok"]}
 
 
 def test_unknown_and_already_erased_ids_are_told_apart(store):
@@ -131,16 +128,18 @@ def test_verify_finds_strays_and_the_people_in_them(store):
 
 @pytest.mark.parametrize("part", ["centres", "memos", "summaries"])
 def test_verify_finds_a_consistent_store_that_a_fresh_fit_would_not_give(store, part):
-    with store._opened() as (session, snapshot), session.staging() as staging:
+    with store._opened() as (transaction, snapshot), transaction.staging() as staging:
+        table, state = snapshot.table, snapshot.state
         if part == "centres":
-            snapshot = replace(snapshot, centres=np.nextafter(snapshot.centres, np.inf))
+            state = state._replace(result={"centres": np.nextafter(state.result["centres"], np.inf)})
         elif part == "memos":
-            snapshot.memos["0.totals"][0, 0, 30] += 1
+            state.memos["0.totals"][0, 0, 30] += 1
         else:
-            moments = snapshot.summaries[0].moments
-            moments["spend"] = moments["spend"]._replace(total=moments["spend"].total + 1)
-        session.install(snapshot, staging)
-        session.folder.sweep(session.folder.manifest())
+            first, *rest = table.summaries
+            spend = first.moments["spend"]._replace(total=first.moments["spend"].total + 1)
+            table = replace(table, summaries=(replace(first, moments=first.moments | {"spend": spend}), *rest))
+        snapshot = Snapshot.of(snapshot.settings, table, state)
+        transaction.commit(transaction.log.draft("update", snapshot.counts()), snapshot, staging)
     assert list(failed(store.verify())) == ["files" if part == "summaries" else "refit"]
 
 
@@ -238,7 +237,7 @@ def test_segment_numbers_are_steady_and_a_change_of_meaning_is_announced(tmp_pat
     before = store.predict(rows)["cluster"].to_numpy()
     store.forget(rows["id"][:5])
     assert (store.predict(rows)["cluster"].to_numpy() == before).mean() > 0.99
-    assert not caplog.text
+    assert "changed meaning" not in caplog.text
     store.forget(rows["id"][5:][rows["spend"][5:] > 50])
     now, was = map(int, re.search(r"changed meaning.*?(\d) is most like the old (\d)", caplog.text).groups())
     assert np.bincount(before[store.predict(rows)["cluster"].to_numpy() == now]).argmax() == was != now

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 import delible
-from delible.cli import audit, changing, demo, inspecting, neural
-from delible.cli.console import guarded
+from delible.cli import audit, changing, demo, inspecting, neural, proving, tuning
+from delible.cli.console import guarded, stop_cleanly_on_signals
 from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
 
@@ -15,10 +15,15 @@ for _command in (
     changing.fit,
     changing.forget,
     changing.add,
+    changing.update,
+    changing.repair,
     inspecting.predict,
-    inspecting.verify,
+    inspecting.rows,
+    proving.verify,
     inspecting.show,
-    inspecting.log,
+    proving.log,
+    proving.key,
+    proving.receipt,
     inspecting.report,
     inspecting.export,
     audit.audit,
@@ -28,7 +33,7 @@ for _command in (
 
 _networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and unlearn PyTorch classifiers.")
 app.add_typer(_networks, name="neural")
-for _network_command in (neural.train, neural.unlearn, neural.obfuscate, neural.logits, audit.compare):
+for _network_command in (*neural.COMMANDS, audit.compare, tuning.tune):
     _networks.command(cls=Command)(guarded(_network_command))
 
 
@@ -50,4 +55,5 @@ def _root(
 
 def main() -> None:
     calm_the_collector()
+    stop_cleanly_on_signals()
     app(prog_name="delible")

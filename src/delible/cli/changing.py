@@ -1,9 +1,9 @@
-"""`delible fit`, `forget` and `add`."""
+"""The commands that change a store: `fit`, `forget`, `add`, `update` and `repair`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from delible.cli import options as shared
 from delible.cli import texts
@@ -18,7 +18,18 @@ def fit(
     store: Annotated[Path, Option(metavar="DIR", help="A new or empty folder for the model and its records.")],
     id: Annotated[str | None, Option(metavar="COLUMN", help="Whose each row is. Default: row numbers from 1.")] = None,
     k: Annotated[int | None, Option("-k", metavar="N", help="The number of segments.")] = None,
-    algorithm: Annotated[str | None, Option(metavar="kmeans|quantized|divide", help="Default: kmeans.")] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="Predict this column, in place of segments.")] = None,
+    algorithm: Annotated[
+        str | None,
+        Option(metavar="NAME", help="kmeans (default), quantized or divide; forest (default), linear or lightgbm."),
+    ] = None,
+    task: Annotated[str | None, Option(metavar="classification|regression", help="Default: by the target.")] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A setting of a model with a target. May be repeated.")
+    ] = None,
+    profiles: Annotated[Path | None, Option(metavar="FILE", help="Each segment's name and rough values.")] = None,
+    log: Annotated[list[str] | None, Option(metavar="A,B", help="Use the logarithm of these columns.")] = None,
+    n_init: Annotated[int | None, Option(metavar="N", help="Keep the best of this many runs. Default: 1.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,
     max_iter: Annotated[int | None, Option(metavar="N", help="Default: 300.")] = None,
     scale: Annotated[str | None, Option(metavar="standard|minmax|none", help="Default: standard.")] = None,
@@ -35,11 +46,12 @@ def fit(
     memory: shared.Memory = 1,
     as_json: shared.Json = False,
 ) -> None:
-    """Cluster a table into a new store.
+    """Fit segments or a predictor to a table, in a new store.
 
     \b
     Example:
       delible fit customers.csv --id customer_id -k 6 --store segments
+      delible fit customers.csv --id customer_id --target churned --store churn
     """
     if any("=" not in pair for pair in kind or ()):
         raise InputError("Give --kind as COLUMN=KIND, such as region=category.")
@@ -58,6 +70,12 @@ def fit(
             exclude=shared.names(exclude),
             kinds={pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in kind} if kind else None,
             like=like,
+            n_init=n_init,
+            log=shared.names(log),
+            profiles=profiles,
+            target=target,
+            task=task,
+            options=shared.pairs(option),
             skip_blank_ids=skip_blank_ids,
             reading=reading,
             scheduler=scheduler,
@@ -69,21 +87,22 @@ def fit(
 
 
 def forget(
-    store: shared.StoreDir,
-    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="Put -- before ids that start with -.")] = None,
+    store: shared.StoresDir,
+    ids: shared.Ids = None,
     ids_file: Annotated[
         Path | None, Option(metavar="FILE|-", help="Ids, one a line, or a table with the id column.")
     ] = None,
     request: Annotated[str | None, Option(metavar="REF", help="Your reference, for the log and the receipt.")] = None,
     receipt: Annotated[Path | None, Option(metavar="FILE", help="Write a signed receipt, as JSON.")] = None,
-    moved: Annotated[Path | None, Option(metavar="FILE", help="Write the rows that changed cluster.")] = None,
+    moved: Annotated[Path | None, Option(metavar="FILE", help="Write the rows whose prediction changed.")] = None,
+    name_people: Annotated[bool, Option("--name-people", help="Put the ids in the receipt.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Give the counts, and change nothing.")] = False,
     ignore_missing: Annotated[bool, Option("--ignore-missing", help="Pass over unknown ids.")] = False,
     scheduler: shared.Scheduler = None,
     memory: shared.Memory = 1,
     as_json: shared.Json = False,
 ) -> None:
-    """Erase people from the model and its files, exactly.
+    """Erase people from a store, or from every store in a folder, exactly.
 
     It is all or nothing, and safe to repeat.
 
@@ -101,6 +120,7 @@ def forget(
         moved=moved,
         dry_run=dry_run,
         ignore_missing=ignore_missing,
+        name_people=name_people,
     )
     emit(result, as_json, texts.forgotten(result))
 
@@ -127,3 +147,42 @@ def add(
         data, id=id, readmit=readmit, skip_blank_ids=skip_blank_ids, reading=reading
     )
     emit(result, as_json, texts.added(result))
+
+
+@shared.with_reading
+def update(
+    store: shared.StoreDir,
+    data: shared.Data,
+    id: shared.OtherId = None,
+    complete: Annotated[bool, Option("--complete", help="The data is the whole table: drop everyone else.")] = False,
+    skip_blank_ids: shared.SkipBlankIds = False,
+    reading: Any = None,
+    scheduler: shared.Scheduler = None,
+    memory: shared.Memory = 1,
+    as_json: shared.Json = False,
+) -> None:
+    """Give each person in the data exactly those rows. Erased people are skipped.
+
+    \b
+    Example:
+      delible update segments today.csv --complete
+    """
+    result = store_class()(store, scheduler=scheduler, memory=memory).update(
+        data, id=id, complete=complete, skip_blank_ids=skip_blank_ids, reading=reading
+    )
+    emit(result, as_json, texts.updated(result))
+
+
+def repair(
+    store: shared.StoreDir, scheduler: shared.Scheduler = None, memory: shared.Memory = 1, as_json: shared.Json = False
+) -> None:
+    """Mend a store after damage, a lost key or a restore from a backup.
+
+    It makes the derived files again, erases again whoever came back, and says what was lost.
+
+    \b
+    Example:
+      delible repair segments
+    """
+    result = store_class()(store, scheduler=scheduler, memory=memory).repair()
+    emit(result, as_json, texts.repaired(result))

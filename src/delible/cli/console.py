@@ -4,23 +4,46 @@ import functools
 import io
 import json
 import logging
+import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TextIO
 
 import typer
 
 from delible import progress
+from delible.disk import is_standard
 from delible.errors import InputError, SchedulerError, StoreError, TrainingError
 from delible.messages import log, printable
+
+_TAKEN = ContextVar("whether an output goes to standard output", default=False)
+
+
+def _say(lines: Iterable[str], stream: TextIO) -> None:
+    """A reader that has gone away changes nothing about what was done, so it must not change the exit status."""
+    try:
+        for line in lines:
+            print(line, file=stream)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def stop_cleanly_on_signals() -> None:
+    """As on Ctrl-C, drafts are removed and an unfinished change is undone."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Note: " if record.levelno >= logging.WARNING else ""
-        print(prefix + printable(record.getMessage()), file=sys.stderr)
+        _say([prefix + printable(record.getMessage())], sys.stderr)
 
 
 @contextmanager
@@ -43,17 +66,23 @@ def _talking() -> Iterator[None]:
         log.setLevel(level)
 
 
+def _to_standard_output(options: dict[str, Any]) -> bool:
+    outputs = [options.get(name) for name in ("output", "moved", "receipt", "draft")]
+    return any(is_standard(one) for one in outputs)
+
+
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: Any) -> None:
         with _talking():
             status = 2
             try:
+                if options.get("as_json") and _to_standard_output(options):
+                    raise InputError("The output and --json cannot both go to standard output.")
                 if "as_json" in options and sys.stderr.isatty():  # not the demo, which prints as it goes
                     progress.start()
+                _TAKEN.set(_to_standard_output(options))
                 return command(**options)
-            except BrokenPipeError:
-                raise
             except (InputError, StoreError, SchedulerError) as error:
                 message = str(error)
             except TrainingError as error:
@@ -64,9 +93,9 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                 message = "Out of memory. Use fewer columns or categories, or a lower --memory."
             finally:
                 progress.stop()
-            print(f"Error: {printable(message)}", file=sys.stderr)
+            _say([f"Error: {printable(message)}"], sys.stderr)
             if options.get("as_json"):
-                print(json.dumps({"error": message}))
+                _say([json.dumps({"error": message})], sys.stdout)
             raise typer.Exit(status)
 
     return run
@@ -74,11 +103,9 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 def emit(result: dict[str, Any], as_json: bool, lines: Iterable[str]) -> None:
     progress.stop()
-    if as_json:
-        print(json.dumps(result, allow_nan=False))
-    else:
-        for line in lines:
-            print(printable(line))
+    _say([], sys.stdout)
+    said = [json.dumps(result, allow_nan=False)] if as_json else map(printable, lines)
+    _say(said, sys.stderr if _TAKEN.get() else sys.stdout)
 
 
 def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> list[str]:

@@ -1,11 +1,21 @@
 """The commands' results as lines for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from delible.cli.console import table
 from delible.messages import counted, quoted
-from delible.report.wording import describe_entry, describe_trait, feature_rows, people, shortened
+from delible.report.wording import (
+    amount,
+    describe_driver,
+    describe_entry,
+    describe_quality,
+    describe_trait,
+    feature_rows,
+    people,
+    segment_name,
+    shortened,
+)
 
 Result = dict[str, Any]
 _ABREAST = 8  # segments in one table
@@ -19,14 +29,28 @@ def _status(result: Result) -> Iterator[str]:
 def _segments(result: Result) -> list[str]:
     rows = [
         [
-            segment["cluster"],
+            segment_name(segment),
             f"{segment['rows']:,}",
             f"{segment['subjects']:,}",
             "; ".join(describe_trait(result, segment, trait) for trait in segment["traits"]) or "-",
         ]
         for segment in result["segments"]
     ]
-    return table([["Segment", "Rows", "People", "What sets it apart (overall in brackets)"], *rows], right=(0, 1, 2))
+    return table([["Segment", "Rows", "People", "What sets it apart (overall in brackets)"], *rows], right=(1, 2))
+
+
+def _predictor(result: Result) -> Iterator[str]:
+    yield f"A {result['task']} of {quoted(result['target'])}. On people whom it did not train on:"
+    yield from describe_quality(result)
+    if rows := [
+        [shortened(one["column"]), amount(one["importance"], True), describe_driver(result, one)]
+        for one in result["drivers"]
+    ]:
+        yield from ["", *table([["Column", "Importance", "Mean prediction, at usual values"], *rows], right=(1,))]
+
+
+def _model(result: Result) -> Iterable[str]:
+    return _predictor(result) if "target" in result else _segments(result)
 
 
 def fitted(result: Result) -> Iterator[str]:
@@ -41,13 +65,13 @@ def fitted(result: Result) -> Iterator[str]:
         for (name, kind), blanks in zip(result["kinds"].items(), result["blanks"].values(), strict=True)
     ]
     yield from ["", *table([["Column", "Kind", "Categories", "Blanks"], *rows], right=(2, 3)), ""]
-    yield from [*_segments(result), "", *_status(result)]
+    yield from [*_model(result), "", *_status(result)]
 
 
 def shown(result: Result) -> Iterator[str]:
-    yield from _segments(result)
-    features = feature_rows(result)
-    for first in range(0, result["k"], _ABREAST):
+    yield from _model(result)
+    features = feature_rows(result) if "segments" in result else []
+    for first in range(0, result.get("k", 0), _ABREAST):
         clusters = range(first, min(first + _ABREAST, result["k"]))
         rows = [[row.name, row.overall, *(row.cells[cluster].text for cluster in clusters)] for row in features]
         yield from ["", *table([["Mean or share", "All", *clusters], *rows], right=range(1, _ABREAST + 2))]
@@ -61,8 +85,14 @@ def forgotten(result: Result) -> Iterator[str]:
         if result[key]:
             yield f"{label}: {result[key]:,}."
     if "moved" in result:
-        yield f"Rows that change cluster: {result['moved']:,}."
-    yield from ["Nothing was changed."] if result["dry_run"] else _status(result)
+        yield f"Rows whose cluster or prediction changes: {result['moved']:,}."
+    if "stores" in result:
+        rows = [
+            [one["store"], one["algorithm"], *(f"{one[key]:,}" for key in ("erased", "rows_removed", "subjects"))]
+            for one in result["stores"]
+        ]
+        yield from table([["Store", "Algorithm (exact)", "People", "Rows", "People in it now"], *rows], (2, 3, 4))
+    yield from ["Nothing was changed."] if result["dry_run"] else [] if "stores" in result else _status(result)
 
 
 def added(result: Result) -> Iterator[str]:
@@ -72,14 +102,50 @@ def added(result: Result) -> Iterator[str]:
     yield from _status(result)
 
 
+def updated(result: Result) -> Iterator[str]:
+    counts = ", ".join(f"{result[key]:,} {key}" for key in ("updated", "added", "unchanged", "dropped"))
+    yield f"People: {counts}, {result['skipped_erased']:,} skipped as erased."
+    yield from _status(result)
+
+
+def repaired(result: Result) -> Iterator[str]:
+    yield from result["findings"] or ["Nothing was wrong."]
+    yield from _status(result)
+
+
 def verified(result: Result) -> Iterator[str]:
-    yield from table([["ok" if one["ok"] else "FAILED", one["check"], one["detail"]] for one in result["checks"]])
-    yield f"Verified: {result['fingerprint']}" if result else "Not verified."
+    stores = any("store" in one for one in result["checks"])
+    yield from table(
+        [
+            ["ok" if one["ok"] else "FAILED", *[one.get("store", "")] * stores, one["check"], one["detail"]]
+            for one in result["checks"]
+        ]
+    )
+    yield "Not verified." if not result else "Verified." if stores else f"Verified: {result['fingerprint']}"
+
+
+def receipt_checked(result: Result) -> Iterator[str]:
+    yield f"{'Genuine' if result else 'Not shown to be genuine'}. {result['detail']}"
+    if not (receipt := result["receipt"]):
+        return
+    yield f"Request: {receipt['request'] or '(no reference)'}"
+    for part in receipt.get("stores", [receipt]):
+        store = f"{part['store']}: " if "store" in part else ""
+        yield f"{part['time']}  {store}{describe_entry(part | {'action': 'forget'})}; {part['guarantee']}."
+        yield from [f"  People: {', '.join(part['people'])}"] if "people" in part else []
 
 
 def logged(entries: list[Result]) -> list[str]:
+    stores = ["store"] * any("store" in entry for entry in entries)
     rows = [
-        [entry["entry"], entry["time"], describe_entry(entry), f"{entry['rows']:,}", entry.get("request") or ""]
-        for entry in entries
+        [
+            one["entry"],
+            one["time"],
+            describe_entry(one),
+            f"{one['rows']:,}",
+            *map(one.get, stores),
+            one.get("request") or "",
+        ]
+        for one in entries
     ]
-    return table([["Entry", "Time", "What happened", "Rows after", "Request"], *rows], right=(0, 3))
+    return table([["Entry", "Time", "What happened", "Rows after", *map(str.title, stores), "Request"], *rows], (0, 3))

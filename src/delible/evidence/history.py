@@ -38,7 +38,7 @@ class History(NamedTuple):
         return self
 
     def barred(self, start: Barred | None = None, after: int = 0) -> Barred:
-        """Who is barred, given who was after an entry. An entry without its seal may bar, but cannot readmit."""
+        """Who is barred, given who was after an entry. Where others are sealed, an entry that is not cannot readmit."""
         barred = set(start.pseudonyms() if start else ())
         for number, entry in self.entries.items():
             if number <= after:
@@ -47,7 +47,7 @@ class History(NamedTuple):
                 barred = set(entry["pseudonyms"])
             elif entry["action"] in ("forget", "repair"):
                 barred.update(entry["pseudonyms"])
-            elif number in self.sealed:
+            elif number in self.sealed or not self.sealed:
                 barred.difference_update(entry["pseudonyms"])
         return Barred.of(barred)
 

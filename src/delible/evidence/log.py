@@ -70,10 +70,19 @@ class Log:
         return (history.require_intact() if self.key_if_here else history).barred()
 
     def history(self) -> History:
-        head = None
-        with suppress(DamagedStoreError):
-            head = self.head
+        head = self.signed_head()
         return read_history(self.folder, self.key_if_here, head.entry if head else 1)
+
+    def signed_head(self) -> Head | None:
+        with suppress(DamagedStoreError):
+            if (key := self.key_if_here) and self.head and self.head.is_signed(key):
+                return self.head
+        return None
+
+    def salvage(self, history: History) -> Barred:
+        """Who is barred, as far as a log that may be damaged can tell."""
+        head = self.signed_head()
+        return history.barred(head.barred, head.entry) if head else history.barred()
 
     def check(self, fingerprint: str, need_key: bool = True) -> None:
         """Raise unless the log ends at this state. A reader without the right key gets a part of the check."""
@@ -98,6 +107,10 @@ class Log:
             "does not end at the current state",
             "If files were restored from a backup, erased people may be back. Run `delible repair`.",
         )
+
+    def follows(self, entry: Entry) -> bool:
+        """Whether a pending entry was sealed on to the last one."""
+        return entry["entry"] == self.last["entry"] + 1 and entries.is_sealed(entry, self.last, self.key)
 
     def _is_sealed(self, entry: Entry) -> bool:
         before = None if entries.starts_chain(entry) else read_entry(entry_path(self.folder, entry["entry"] - 1))

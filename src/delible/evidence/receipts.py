@@ -5,7 +5,6 @@ one request, so that none can be dropped or swapped unnoticed.
 """
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,10 +18,10 @@ from delible.exact.fingerprint import canonical_json
 
 FORMAT = 2
 Receipt = dict[str, Any]
+UNSIGNED = "its signature is wrong: it was altered, or is another store's"
 
 _COUNTS = ("erased", "rows_removed", "already_erased", "missing", "rows", "subjects")
 _FROM_ENTRY = ("request", "time", "entry", *_COUNTS, "seal")
-_PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----", re.DOTALL)
 
 
 def issue(key: Key, entry: Entry, claims: dict[str, Any]) -> Receipt:
@@ -75,13 +74,13 @@ def is_signed_by(part: Receipt, key: Key) -> bool:
             return False
     except ValueError:  # a NaN
         return False
-    return "ed25519" not in part if part["format"] == 1 else _is_genuine(part, [key.ed25519().public_key()])
+    return "ed25519" not in part if part["format"] == 1 else is_genuine(part, [key.ed25519().public_key()])
 
 
 def fault_in(part: Receipt, key: Key, history: History, fingerprint: str) -> str | None:
     """What the key's holder can find wrong with one store's receipt. `fingerprint` is the model's current one."""
     if not is_signed_by(part, key):
-        return "its signature is wrong: it was altered, or is another store's"
+        return UNSIGNED
     entry = history.sealed.get(part["entry"], {})
     if any(part[name] != entry.get(name) for name in _FROM_ENTRY):
         return "the log has no such entry"
@@ -90,7 +89,7 @@ def fault_in(part: Receipt, key: Key, history: History, fingerprint: str) -> str
     return None
 
 
-def _is_genuine(part: Receipt, public_keys: Sequence[Any]) -> bool:
+def is_genuine(part: Receipt, public_keys: Sequence[Any]) -> bool:
     from cryptography.exceptions import InvalidSignature
 
     for key in public_keys:
@@ -100,29 +99,3 @@ def _is_genuine(part: Receipt, public_keys: Sequence[Any]) -> bool:
             continue
         return True
     return False
-
-
-def _read_public_keys(path: Path) -> list[Any]:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-    from cryptography.hazmat.primitives.serialization import load_pem_public_key
-
-    try:
-        keys = [load_pem_public_key(block) for block in _PEM.findall(path.read_bytes())]
-    except (ValueError, UnsupportedAlgorithm):
-        keys = []
-    if not keys or not all(isinstance(key, Ed25519PublicKey) for key in keys):
-        raise InputError(f"{path} is not a public key that `delible key` wrote.")
-    return keys
-
-
-def check_as_outsider(path: Path, key_file: Path) -> tuple[bool, str, list[Receipt]]:
-    """Whether a receipt is genuine, why, and its parts if it is. It takes neither the store nor a secret."""
-    receipt, keys = read_receipt(path), _read_public_keys(key_file)
-    if receipt["format"] == 1:
-        return False, "It has no public signature, so only `delible verify --receipt`, on the store, can check it.", []
-    if not (parts := parts_of(receipt)):
-        return False, "It was altered: its parts are not those of one whole request.", []
-    if not all(_is_genuine(part, keys) for part in parts):
-        return False, "Its signature is wrong: it was altered, or was signed with another key.", []
-    return True, "It is as the key's holder signed it. That does not show what the store holds today.", parts

@@ -1,12 +1,21 @@
-"""Segments and log entries in words, for the terminal and the page alike."""
+"""Models and log entries in words, for the terminal and the page alike."""
 
 import math
+from collections import Counter
 from typing import Any, NamedTuple
 
 from delible.messages import counted
 
 Result = dict[str, Any]
 _CATEGORIES = 8  # of one column, in a table
+_EXTRAS = {
+    "readmitted": "readmitted",
+    "already_erased": "already erased",
+    "missing": "unknown",
+    "dropped": "dropped",
+    "skipped_erased": "skipped as erased",
+    "erased_again": "erased again",
+}
 
 
 def people(count: int) -> str:
@@ -39,6 +48,10 @@ def _name(column: str, category: str | None) -> str:
     return shortened(column) if category is None else f"{shortened(column)}: {shortened(category)}"
 
 
+def segment_name(segment: Result) -> str:
+    return f"{segment['cluster']} {shortened(segment['segment'])}" if "segment" in segment else str(segment["cluster"])
+
+
 def describe_trait(shown: Result, segment: Result, trait: Result) -> str:
     feature = trait["column"], trait["category"]
     own, usual = (_amount_of(shown, means, *feature) for means in (segment["means"], shown["means"]))
@@ -63,7 +76,8 @@ def feature_rows(shown: Result) -> list[FeatureRow]:
         categories: list[Any] = [None]
         if isinstance(overall, dict):
             largest = {label: max(segment["means"][column][label] or 0 for segment in segments) for label in overall}
-            categories = sorted(sorted(overall, key=largest.__getitem__, reverse=True)[:_CATEGORIES])
+            common = sorted(overall.keys() - set(shown["rare_categories"].get(column, ())))
+            categories = sorted(sorted(common, key=largest.__getitem__, reverse=True)[:_CATEGORIES])
         for category in categories:
             feature = column, category
             cells = [
@@ -73,12 +87,46 @@ def feature_rows(shown: Result) -> list[FeatureRow]:
     return rows
 
 
-def describe_entry(entry: Result) -> str:
-    if entry["action"] == "fit":
-        return f"Fitted {people(entry['subjects'])}"
-    if entry["action"] == "add":
-        text = f"Added {counted(entry['rows_added'], 'row')} ({counted(entry['added'], 'new person', 'new people')})"
+def describe_quality(shown: Result) -> list[str]:
+    if not (quality := shown["quality"]):
+        return ["There are too few rows with a target to test the model on people whom it did not train on."]
+    if shown["classes"] is None:
+        explained = "" if quality["r2"] is None else f"R² {quality['r2']:.3f}. "
+        result = f"{explained}Mean error {amount(quality['mae'])}, against {amount(quality['baseline'])} for the mean."
     else:
-        text = f"Erased {people(entry['erased'])} ({counted(entry['rows_removed'], 'row')})"
-    extras = {"readmitted": "readmitted", "already_erased": "already erased", "missing": "unknown"}
-    return text + "".join(f", {entry[key]:,} {label}" for key, label in extras.items() if entry.get(key))
+        result = f"Accuracy {quality['accuracy']:.1%}, against {quality['baseline']:.1%} for the commonest class."
+        result += f" AUC {quality['auc']:.3f}." if "auc" in quality else ""
+    method = (
+        f"That is a trial model with the same settings, fitted on {counted(quality['trained_rows'], 'row')} and tested "
+        f"on {quality['rows']:,} of other people."
+    )
+    return [result, method]
+
+
+def driver_values(driver: Result) -> list[str]:
+    if driver["kind"] == "boolean":
+        return ["yes" if value else "no" for value in driver["values"]]
+    return [shortened(value, 32) if isinstance(value, str) else f"{value:,.10g}" for value in driver["values"]]
+
+
+def describe_driver(shown: Result, driver: Result) -> str:
+    """The lowest and the highest mean prediction, with the values that give them."""
+    points, share = list(zip(driver["predictions"], driver_values(driver), strict=True)), driver["class"] is not None
+    if len(points) < 2:
+        return "-"
+    ends = [one for one in points if one in (min(points), max(points))]
+    what = shortened(f"{shown['target']} {driver['class']}" if share else shown["target"])
+    return f"{what}: " + ", ".join(f"{amount(mean, share)} at {value}" for mean, value in ends)
+
+
+def describe_entry(entry: Result) -> str:
+    action, counts = entry["action"], Counter({name: one for name, one in entry.items() if type(one) is int})
+    texts = {
+        "fit": f"Fitted {people(counts['subjects'])}",
+        "add": f"Added {counted(counts['rows_added'], 'row')} ({counted(counts['added'], 'new person', 'new people')})",
+        "forget": f"Erased {people(counts['erased'])} ({counted(counts['rows_removed'], 'row')})",
+        "update": f"Updated {people(counts['updated'])}" + f", {counts['added']:,} new" * bool(counts["added"]),
+        "repair": "Repaired" + ", and began a new chain" * bool(entry.get("unchecked")),
+    }
+    extras = "".join(f", {counts[key]:,} {label}" for key, label in _EXTRAS.items() if counts[key])
+    return texts.get(action, action) + extras

@@ -1,61 +1,55 @@
-"""Taking records in: a store's first fit, and later additions."""
+"""`add`: more rows, for new people or known ones."""
 
 from typing import Any
 
-from delible.cluster.divide import default_leaves
 from delible.errors import InputError
+from delible.exact.partitions import part_count
 from delible.messages import counted, listed, log, quoted
-from delible.store import changes
-from delible.store.building import Dealing
-from delible.store.erasing import remark_on_change
-from delible.store.session import Session
-from delible.store.snapshot import Snapshot, StoreSettings
+from delible.store.building import Edit, edit_table
+from delible.store.snapshot import Snapshot, new_model
+from delible.store.splitting import split_incoming
+from delible.store.transaction import Transaction
 from delible.table.inference import remark_on_spellings
 from delible.table.intake import Incoming
 
 
-def fit(session: Session, settings: StoreSettings, incoming: Incoming) -> None:
-    with session.staging() as staging:
-        session.journal.create_key(staging)
-        dealing = Dealing(default_leaves(incoming.rows), None if incoming.resident else staging)
-        edit, _ = changes.stage(incoming, dealing, session.resources)
-        new, _ = changes.apply(settings, None, edit, staging, session.resources)
-        entry = session.journal.draft("fit", {"rows": new.summary.rows, "subjects": new.summary.subjects}, [])
-        with session.intending(entry, staging):
-            session.install(new, staging)
-
-
-def add(session: Session, old: Snapshot, incoming: Incoming, readmit: bool) -> dict[str, Any]:
-    if not incoming.rows:
+def add(transaction: Transaction, old: Snapshot, incoming: Incoming, readmit: bool) -> dict[str, Any]:
+    if not (rows := incoming.rows):
         log.warning("The data has no rows, so nothing was added.")
         return old.status() | {"added": 0, "rows_added": 0, "readmitted": 0}
-    journal = session.journal
-    with session.staging() as staging:
-        shards = default_leaves(old.summary.rows + incoming.rows)
-        dealing = Dealing(shards, None if incoming.resident else staging, journal.key, frozenset(journal.erased()))
-        edit, erased = changes.stage(incoming, dealing, session.resources)
-        back = [id_ for id_, exactly in erased.items() if exactly]
+    history, resources, total = transaction.log, transaction.resources, old.table.summary.rows + rows
+    new_model(old.settings).check_room(total, resources)
+    with transaction.staging() as staging:
+        split, erased = split_incoming(incoming, part_count(total), staging, resources, (history.barred, history.key))
+        del incoming  # each form of the records is freed before the next is made
+        back = sorted(id_ for id_, exactly in erased.items() if exactly)
         if back and not readmit:
             raise InputError(
-                f"The data has {counted(len(back), 'person', 'people')} who had been erased: {listed(sorted(back))}. "
+                f"The data has {counted(len(back), 'person', 'people')} who had been erased: {listed(back)}. "
                 "Nothing was added. Take them out or, if they have come back by choice, give --readmit."
             )
-        new, people = changes.apply(old.settings, old, edit, staging, session.resources)
-        counts = {
-            "added": new.summary.subjects - old.summary.subjects,
-            "rows_added": edit.rows,
-            "readmitted": len(back),
-        }
-        entry = journal.draft("add", counts | {"rows": new.summary.rows, "subjects": new.summary.subjects}, back)
-        with session.intending(entry, staging):
-            session.install(new, staging)
+        table, change, people = edit_table(old, Edit(rows, incoming=split), staging, resources)
+        del split
+        new = transaction.advance(old, table, change)
+        added = table.summary.subjects - old.table.summary.subjects
+        counts = {"added": added, "rows_added": rows, "readmitted": len(back)}
+        transaction.commit(history.draft("add", counts | new.counts(), back), new, staging)
     if alike := sorted(erased.keys() - back):
-        log.warning(f"Added {listed(alike)}: erased ids but for a final .0. If they are the same people, forget them.")
-    if known := people - counts["added"]:
-        log.warning(f"{counted(known, 'person', 'people')} already had rows. Those stay, beside the new ones.")
-    for name, categories in new.summary.categories.items():
-        if unseen := categories.keys() - old.summary.categories[name].keys():
-            log.warning(f"Column {quoted(name)} has {counted(len(unseen), 'new category', 'new categories')}.")
-            remark_on_spellings(name, set(categories))
+        log.warning(
+            f"Added {listed(alike)}: erased ids but for case or a final .0. If they are the same people, forget them."
+        )
+    if known := people - added:
+        log.warning(
+            f"{counted(known, 'person', 'people')} already had rows. Those stay, beside the new ones. To replace a "
+            "person's rows, use `update`."
+        )
     remark_on_change(old, new)
     return new.status() | counts
+
+
+def remark_on_change(old: Snapshot, new: Snapshot) -> None:
+    for name, categories in new.table.summary.categories.items():
+        if unseen := categories.keys() - old.table.summary.categories[name].keys():
+            log.warning(f"Column {quoted(name)} has {counted(len(unseen), 'new category', 'new categories')}.")
+            remark_on_spellings(name, set(categories))
+    new_model(new.settings).remark_on_change(old.table, old.state.result, new.table, new.state.result)

@@ -1,20 +1,25 @@
-"""One erasure request, from sorting out its ids to its receipt."""
+"""One erasure request, in one store or in a folder of them, from its plan to its receipt."""
 
 import re
+import secrets
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from delible.disk import json_bytes, output
-from delible.errors import DamagedStoreError, UnknownIdError
-from delible.exact.pseudonyms import named_among
-from delible.messages import counted, listed, log
-from delible.store import changes, receipts
-from delible.store.assigning import moved_rows, result_layout
-from delible.store.lookalikes import describe_lookalikes
-from delible.store.segments import renumbered
-from delible.store.session import Session
-from delible.store.snapshot import Snapshot
+from delible.evidence import receipts
+from delible.evidence.entries import Entry
+from delible.evidence.outputs import existing_receipt, occupied
+from delible.evidence.receipts import Receipt
+from delible.messages import listed, log
+from delible.store.adding import remark_on_change
+from delible.store.building import Edit, edit_table
+from delible.store.claims import claims
+from delible.store.members import ALONE, within
+from delible.store.planning import Plan, plan, remark_on_twins
+from delible.store.predicting import moved_rows
+from delible.store.snapshot import Snapshot, new_model
+from delible.store.transaction import Transaction
 from delible.table.writing import write_table
 
 
@@ -25,96 +30,137 @@ class Request(NamedTuple):
     moved: Path | None
     dry_run: bool
     ignore_missing: bool
+    name_people: bool
 
 
-def forget(session: Session, old: Snapshot, request: Request) -> dict[str, Any]:
-    found, counts = _sort_out(session, old, request)
-    edit = changes.Edit(-counts["rows_removed"], {}, found)
-    result: dict[str, Any] = {**counts, "request": request.reference, "dry_run": request.dry_run}
-    with ExitStack() as outputs:  # opened first, so that a bad path stops the request before it starts
-        receipt = (
-            outputs.enter_context(output(request.receipt))
-            if request.receipt and _wants_receipt(session, old, request, found)
-            else None
-        )
-        moved = outputs.enter_context(output(request.moved)) if request.moved else None
-        if request.dry_run:
-            if moved:
-                with session.staging() as staging:
-                    result["moved"] = _report_moves(session, old, _without(session, old, edit, staging), request, moved)
-            return old.status() | result
-        facts = {"request": request.reference, **counts, "rows": old.summary.rows + edit.rows}
-        entry = session.journal.draft("forget", facts | {"subjects": old.summary.subjects - len(found)}, found)
-        with session.staging() as staging, session.intending(entry, staging):
-            new = _without(session, old, edit, staging)
-            # The outputs are drafted before the change takes effect, so a full disk stops all or none.
-            if moved:
-                result["moved"] = _report_moves(session, old, new, request, moved)
-            if receipt:
-                receipt.write(json_bytes(receipts.issue(session.journal, entry, new)))
-                receipt.flush()
-            if found:
-                session.install(new, staging)
-    remark_on_change(old, new)
-    if strays := session.folder.strays(session.folder.manifest()):
-        log.warning(f"No erasure reaches these files, which are not part of the store: {listed(strays)}.")
-    return new.status() | result
+class _Receipt:
+    """Collects each store's signed part, and is written with the last."""
+
+    def __init__(self, stream: IO[bytes], request: Request, names: list[str]) -> None:
+        self._stream, self._request, self._parts = stream, request, list[Receipt]()
+        self._folder = {"token": secrets.token_hex(16), "stores": names}
+
+    def add(self, name: str, part: Plan, entry: Entry, new: Snapshot) -> None:
+        stated = claims(new) | ({"people": sorted(part.people)} if self._request.name_people else {})
+        if name != ALONE:
+            stated |= {"store": name, "folder": self._folder}
+        self._parts.append(receipts.issue(part.transaction.log.key, entry, stated))
+        if len(self._parts) == len(self._folder["stores"]):
+            self._stream.write(json_bytes(self._parts[0] if name == ALONE else receipts.joined(self._parts)))
+            self._stream.flush()
 
 
-def _sort_out(session: Session, snapshot: Snapshot, request: Request) -> tuple[list[str], dict[str, int]]:
-    """The ids that have rows, and the request's counts."""
-    logged, rows = session.journal.erased(), changes.locate(snapshot, request.ids, session.resources)
-    erased = set(named_among(request.ids, session.journal.key, logged))
-    if not erased.isdisjoint(rows):
-        raise DamagedStoreError("The store is damaged: it has rows of people whom its log shows as erased.")
-    missing = [id_ for id_ in request.ids if id_ not in rows and id_ not in erased]
-    if missing:
-        hint = describe_lookalikes(snapshot.shards, missing, session.resources.executor)
-        unknown = f"{counted(len(missing), 'unknown id')}: {listed(missing)}.{hint}"
-        if not request.ignore_missing:
-            raise UnknownIdError(
-                f"Found {unknown} Nothing was erased. To pass over unknown ids, give --ignore-missing."
-            )
-        log.warning(f"Passed over {unknown}")
-    words = {request.reference, *re.findall(r"[\w@.+-]{4,}", request.reference or "")}
-    if not words.isdisjoint(rows):
+def forget(transactions: dict[str, Transaction], request: Request) -> dict[str, Any]:
+    plans = plan(transactions, request.ids, request.ignore_missing)
+    found = {id_ for one in plans.values() for id_ in one.rows}
+    if not found.isdisjoint([request.reference, *re.findall(r"[\w@.+-]{4,}", request.reference or "")]):
         log.warning("The request's reference contains an erased id, and the log keeps references as they are.")
-    already = len(request.ids) - len(rows) - len(missing)
-    counts = {
-        "erased": len(rows),
-        "rows_removed": sum(rows.values()),
-        "already_erased": already,
-        "missing": len(missing),
+    with ExitStack() as outputs:  # opened first, so that a bad path stops the request before it starts
+        receipt = None
+        if request.receipt and _wants_receipt(request.receipt, request, plans):
+            receipt = _Receipt(outputs.enter_context(output(request.receipt)), request, list(plans))
+        moved = outputs.enter_context(output(request.moved)) if request.moved else None
+        results = {}
+        for name, one in plans.items():
+            try:
+                carry_out = _preview if request.dry_run else _erase
+                results[name] = carry_out(name, one, request, moved, receipt)
+            except BaseException:
+                if results and not request.dry_run:
+                    log.warning(f"Done in {listed(results)}, but not in {name}. Repeat the command to finish.")
+                raise
+            remark_on_twins(name, one)
+    return results[ALONE] if ALONE in results else _of_folder(plans, results, request)
+
+
+def _counts(part: Plan, request: Request) -> dict[str, int]:
+    return {
+        "erased": len(part.rows),
+        "rows_removed": sum(part.rows.values()),
+        "already_erased": len(part.before),
+        "missing": len(request.ids) - len(part.rows) - len(part.before),
     }
-    return list(rows), counts
 
 
-def _wants_receipt(session: Session, snapshot: Snapshot, request: Request, found: list[str]) -> bool:
-    assert request.receipt
-    if request.dry_run:
-        log.warning("A dry run gives no receipt.")
-    elif not found and receipts.is_for_same_request(request.receipt, request.reference, session.journal, snapshot):
-        log.warning(f"Kept {request.receipt}, the receipt from when this request was carried out.")
-    else:
-        return True
-    return False
+def _result(part: Plan, request: Request, snapshot: Snapshot) -> dict[str, Any]:
+    return snapshot.status() | _counts(part, request) | {"request": request.reference, "dry_run": request.dry_run}
 
 
-def _without(session: Session, old: Snapshot, edit: changes.Edit, staging: Path) -> Snapshot:
-    return changes.apply(old.settings, old, edit, staging, session.resources)[0] if edit.erase else old
+def _preview(name: str, part: Plan, request: Request, moved: IO[bytes] | None, receipt: object) -> dict[str, Any]:
+    transaction, old, result = part.transaction, part.old, _result(part, request, part.old)
+    if moved:
+        with transaction.staging() as staging:
+            new = old
+            if part.rows:
+                edit = Edit.erasing(part.rows, len(old.table.shards))
+                table, change, _ = edit_table(old, edit, staging, transaction.resources)
+                state = new_model(old.settings).update(table, change, transaction.resources)
+                new = Snapshot.of(old.settings, table, state)
+            result["moved"] = _write_moves(part, new, request, moved)
+    return result
 
 
-def _report_moves(session: Session, old: Snapshot, new: Snapshot, request: Request, stream: IO[bytes]) -> int:
-    layout = result_layout(old.settings.schema.id_name, "before", "after")
-    rows = write_table(stream, str(request.moved), layout, moved_rows(old, new, layout, session.resources.executor))
+def _erase(
+    name: str, part: Plan, request: Request, moved: IO[bytes] | None, receipt: _Receipt | None
+) -> dict[str, Any]:
+    transaction, old, counts = part.transaction, part.old, _counts(part, request)
+    summary, edit = old.table.summary, Edit.erasing(part.rows, len(old.table.shards))
+    facts = {"request": request.reference, **counts, "rows": summary.rows + edit.rows}
+    entry = transaction.log.draft("forget", facts | {"subjects": summary.subjects - len(part.rows)}, part.people)
+    with transaction.staging() as staging, transaction.intending(entry, staging):
+        new = transaction.edited(old, edit, staging) if part.rows else old
+        # The outputs are drafted before the change takes effect, so a full disk stops all or none.
+        result = _result(part, request, new) | ({"moved": _write_moves(part, new, request, moved)} if moved else {})
+        if receipt:
+            receipt.add(name, part, entry, new)
+        transaction.install(entry, new, staging)
+    remark_on_change(old, new)
+    if strays := transaction.folder.strays(transaction.folder.manifest(), in_log=False):
+        log.warning(f"{within(name)}No erasure reaches these files, which are not part of the store: {listed(strays)}.")
+    return result
+
+
+def _write_moves(part: Plan, new: Snapshot, request: Request, stream: IO[bytes]) -> int:
+    rows = write_table(stream, str(request.moved), *moved_rows(part.old, new, part.transaction.resources))
     stream.flush()
     return rows
 
 
-def remark_on_change(old: Snapshot, new: Snapshot) -> None:
-    if changed := renumbered(old, new):
-        pairs = listed((f"{now} is most like the old {was}" for now, was in changed.items()), 20, quote=False)
-        log.warning(
-            f"{counted(len(changed), 'segment')} changed meaning, as in a fresh fit of these records: {pairs}. "
-            "Look at `show` again, and refresh any saved assignments."
-        )
+def _of_folder(plans: dict[str, Plan], results: dict[str, dict[str, Any]], request: Request) -> dict[str, Any]:
+    erased = {id_ for one in plans.values() for id_ in one.rows}
+    known = {id_ for one in plans.values() for id_ in one.people}
+    return {
+        "erased": len(erased),
+        "rows_removed": sum(one["rows_removed"] for one in results.values()),
+        "already_erased": len(known - erased),
+        "missing": len(request.ids) - len(known),
+        "request": request.reference,
+        "dry_run": request.dry_run,
+        "stores": [{"store": name, **result} for name, result in results.items()],
+    }
+
+
+def _wants_receipt(path: Path, request: Request, plans: dict[str, Plan]) -> bool:
+    existing = existing_receipt(path)
+    if existing is not None and not _is_for(existing, request, plans):
+        raise occupied(path)
+    if request.dry_run:
+        log.warning("A dry run gives no receipt.")
+    elif existing is not None:
+        log.warning(f"Kept {path}, the receipt from when this request was carried out.")
+    return existing is None and not request.dry_run
+
+
+def _is_for(receipt: Receipt, request: Request, plans: dict[str, Plan]) -> bool:
+    """Whether it has this reference and covers these people in every store, so that nothing is left to do."""
+    parts = receipts.parts_of(receipt)
+    for one in plans.values():
+        key, history = one.transaction.log.key, one.transaction.log.history()
+        own = [part for part in parts if not receipts.fault_in(part, key, history, one.old.fingerprint)]
+        if one.rows or one.elsewhere or not own or own[0]["request"] != request.reference:
+            return False
+        entry = history.sealed[own[0]["entry"]]
+        # The first release's entries do not list those who had been erased before.
+        if entry.get("bound") and not set(key.pseudonyms(one.before)) <= set(entry["pseudonyms"]):
+            return False
+    return True

@@ -18,17 +18,20 @@ from typing import Any, NamedTuple
 import filelock
 
 from delible.disk import json_bytes, make_private_folder, replacing, sync_folder
-from delible.errors import InputError, StoreError
+from delible.errors import InputError, StoreError, damaged
+from delible.evidence.entries import is_entry_name
+from delible.evidence.log import LASTING, PASSING
+from delible.evidence.outputs import has_log, refuse_within_store
 from delible.messages import log
-from delible.store.shards import damaged
 
-FORMAT = 1
+FORMAT = 2  # a store that uses nothing new since format 1 keeps that one
 MANIFEST = "manifest.json"
 _STAGING = ".staging"
 _CONTENT_NAME = re.compile(r"[0-9a-f]{32}\.(parquet|json|safetensors)")
 
 
 class Manifest(NamedTuple):
+    format: int
     scheme: int
     settings: dict[str, Any]
     rows: int
@@ -46,16 +49,18 @@ class Folder:
         self.root = root
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Readers take the lock too, since a change deletes the files that they would be reading."""
+    def locked(self, wait: bool = True) -> Iterator[None]:
+        """Readers of records take the lock too, since a change deletes the files that they would be reading."""
         if not (self.root / "log").is_dir():
             self.manifest()
             raise damaged(self.root / "log", "is missing")
         lock = filelock.FileLock(self.root / "log" / "lock", mode=0o600)
         with ExitStack() as stack:
             try:
-                stack.enter_context(lock.acquire(timeout=2))
+                stack.enter_context(lock.acquire(timeout=2 if wait else 0))
             except filelock.Timeout:
+                if not wait:
+                    raise
                 log.warning(f"Waiting for another process that is using {self.root}.")
                 stack.enter_context(lock.acquire())
             except OSError as error:
@@ -67,7 +72,7 @@ class Folder:
     def manifest(self) -> Manifest:
         path = self.root / MANIFEST
         if not path.is_file():
-            if any((self.root / "log").glob("[0-9]*.json")):
+            if has_log(self.root):
                 raise damaged(path, "is missing")
             raise InputError(
                 f"{self.root} is not a store" + (": its fit did not finish." if self.unfinished() else ".")
@@ -78,7 +83,7 @@ class Folder:
                 raise StoreError(f"{self.root} is in format {saved['format']}, from a newer delible. Upgrade delible.")
             manifest = Manifest(*(saved[name] for name in Manifest._fields))
             names = [*manifest.records, manifest.state["summaries"], manifest.state["memos"], *manifest.state.values()]
-            if saved["format"] == FORMAT and all(map(_CONTENT_NAME.fullmatch, names)):
+            if manifest.format in (1, FORMAT) and all(map(_CONTENT_NAME.fullmatch, names)):
                 return manifest
         except (ValueError, KeyError, TypeError):
             pass
@@ -86,15 +91,25 @@ class Folder:
 
     def unfinished(self) -> bool:
         """Whether all that is here was left by a fit that did not finish."""
-        if not (self.root / "log").is_dir():
+        if not (self.root / "log").is_dir() or (self.root / MANIFEST).exists():
             return False
         top, logged = set(os.listdir(self.root)), set(os.listdir(self.root / "log"))
         if not logged:
             return top == {"log"}
-        ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", "pending.json"}
+        ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", *PASSING}
         return ours and all(_CONTENT_NAME.fullmatch(path.name) for path in self._content_files())
 
+    def is_store(self) -> bool:
+        """Whole or damaged."""
+        if has_log(self.root) and (self.root / MANIFEST).exists():
+            return True
+        return any(_CONTENT_NAME.fullmatch(path.name) for path in self._content_files()) and not self.unfinished()
+
+    def record_files(self) -> list[Path]:
+        return sorted(path for path in (self.root / "records").glob("*.parquet") if _CONTENT_NAME.fullmatch(path.name))
+
     def refuse_occupied(self) -> None:
+        refuse_within_store(self.root, "Make the new store elsewhere.")
         if self.root.exists() and not (self.root.is_dir() and (not os.listdir(self.root) or self.unfinished())):
             raise InputError(f"{self.root} already exists and is not an empty folder. Remove it, or choose another.")
 
@@ -122,7 +137,7 @@ class Folder:
         for part in ("records", "state", "."):
             sync_folder(self.root / part)
         with replacing(self.root / MANIFEST, staging) as stream:
-            stream.write(json_bytes({"delible": "store", "format": FORMAT, **manifest._asdict()}, sort_keys=True))
+            stream.write(json_bytes({"delible": "store", **manifest._asdict()}, sort_keys=True))
         sync_folder(self.root)
 
     def sweep(self, manifest: Manifest | None) -> None:
@@ -139,8 +154,13 @@ class Folder:
     def _content_files(self) -> list[Path]:
         return [path for part in ("records", "state") for path in (self.root / part).glob("*")]
 
-    def strays(self, manifest: Manifest) -> list[str]:
-        known = {MANIFEST, "log/lock", "log/key", *manifest.files()}
-        paths = (path for path in self.root.rglob("*") if path.is_symlink() or not path.is_dir())
-        names = (path.relative_to(self.root).as_posix() for path in paths)
-        return sorted(name for name in names if name not in known and not re.fullmatch(r"log/\d+\.json", name))
+    def strays(self, manifest: Manifest, in_log: bool = True) -> list[str]:
+        """Listing a long log takes longer than an erasure, so it can be left out."""
+        known, found = {MANIFEST, *(f"log/{name}" for name in LASTING), *manifest.files()}, []
+        for folder, inner, files in os.walk(self.root):
+            prefix = "" if folder == str(self.root) else f"{Path(folder).relative_to(self.root).as_posix()}/"
+            links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
+            found += [prefix + name for name in files + links if not (prefix == "log/" and is_entry_name(name))]
+            if not prefix and not in_log:
+                inner[:] = [name for name in inner if name != "log"]
+        return sorted(set(found) - known)

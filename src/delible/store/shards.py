@@ -10,17 +10,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from delible.disk import replacing
-from delible.errors import DamagedStoreError
+from delible.errors import DamagedStoreError, damaged
 from delible.exact.ids import TEXT, hash_ids, id_buffers
 from delible.exact.keys import part_of
 from delible.readers.arrays import whole_columns
+
+UNKNOWN = -1
 
 
 @dataclass(frozen=True)
 class ShardFile:
     path: Path
     layout: pa.Schema
-    rows: int
+    rows: int  # or `UNKNOWN`
     held: pa.RecordBatch | None = None  # its records, if they are in memory
     checked: bool = False  # whether they are known to match the name
 
@@ -28,10 +30,14 @@ class ShardFile:
         if self.held is not None:
             return self.held
         records = self._read(None)
-        if not records.schema.equals(self.layout) or records.schema.metadata or len(records) != self.rows:
-            raise damaged(self.path, "does not have the store's columns and rows")
+        if (
+            not records.schema.equals(self.layout)
+            or records.schema.metadata
+            or self.rows not in (UNKNOWN, len(records))
+        ):
+            raise damaged_records(self.path, "does not have the store's columns and rows")
         if not self.checked and shard_name(records) != self.path.name:
-            raise damaged(self.path, "does not match its name")
+            raise damaged_records(self.path, "does not match its name")
         return records
 
     def ids(self) -> pa.Array:
@@ -46,7 +52,7 @@ class ShardFile:
         except PermissionError:
             raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise damaged(
+            raise damaged_records(
                 self.path, "is missing" if isinstance(error, FileNotFoundError) else "cannot be decoded"
             ) from None
 
@@ -57,10 +63,9 @@ def read_parquet(path: Path, columns: list[str] | None = None) -> pa.RecordBatch
     return pa.record_batch(whole_columns(table), schema=table.schema)
 
 
-def damaged(path: Path, fault: str) -> DamagedStoreError:
-    return DamagedStoreError(
-        f"The store is damaged: {path} {fault}. Restore that file, or fit again without the erased people."
-    )
+def damaged_records(path: Path, fault: str) -> DamagedStoreError:
+    remedy = "Restore that file. Failing that, copy a backup over all but the log, and run `delible repair`."
+    return damaged(path, fault, remedy)
 
 
 def shard_of(ids: pa.Array, shards: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from delible.readers.reading import Reading
-from delible.store.population import Resources
+from delible.store.table import Resources
 from delible.table.intake import Choices, Incoming, Intake
 from delible.table.schema import Schema
 
@@ -15,14 +15,19 @@ class Source:
 
     def infer(self, choices: Choices, resources: Resources) -> Incoming:
         """For a first fit, which has no schema yet."""
-        wanted = [*([] if self.id is None else [self.id]), *(choices.columns or ()), *choices.exclude, *choices.kinds]
-        return Intake(self._data, wanted, self._reading, *resources).infer(self.id, choices, self.skip_blank_ids)
+        named = [self.id, choices.target, *(choices.columns or ()), *choices.exclude, *choices.kinds]
+        intake = self._intake([name for name in named if name is not None], resources)
+        return intake.infer(self.id, choices, self.skip_blank_ids)
 
     def id_column(self, schema: Schema) -> str | None:
         return schema.id if self.id is None else self.id
 
     def intake(self, schema: Schema, resources: Resources) -> Intake:
-        return Intake(self._data, [self.id_column(schema) or "", *schema.kinds], self._reading, *resources)
+        return self._intake([self.id_column(schema) or "", *schema.kinds], resources)
 
     def conform(self, schema: Schema, resources: Resources) -> Incoming:
-        return self.intake(schema, resources).conform(self.id_column(schema), schema, self.skip_blank_ids)
+        intake = self.intake(schema, resources)
+        return intake.conform(self.id_column(schema), schema, self.skip_blank_ids, schema.target)
+
+    def _intake(self, wanted: list[str], resources: Resources) -> Intake:
+        return Intake(self._data, wanted, self._reading, resources.executor, resources.memory)

@@ -1,64 +1,93 @@
 """`Store`: the verbs of the table workflow. Each checks its arguments and hands the work on."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from delible import disk
-from delible.cluster.algorithms import ALGORITHMS
-from delible.cluster.settings import Settings
 from delible.compute.executors import executor_for
 from delible.errors import DamagedStoreError, InputError
-from delible.messages import counted, log
+from delible.evidence.outcome import Verification
+from delible.evidence.outputs import check_outputs
+from delible.evidence.outsider import check_receipt, public_keys
+from delible.evidence.receipts import read_receipts
+from delible.messages import listed, log
 from delible.readers.id_lists import read_id_list, tidy_ids
 from delible.readers.reading import Reading
 from delible.readers.sources import paths_in
-from delible.store import adding, erasing, segments, verification
-from delible.store.assigning import Assigner, assign_source, assign_stored, deliver, result_layout
+from delible.store import adding, erasing, fitting, looking, pages, repairing, updating, verification
+from delible.store.columns import remark_on_rare
 from delible.store.folder import Folder
-from delible.store.population import Resources
-from delible.store.receipts import read_receipts
-from delible.store.session import Session, created, opened
-from delible.store.snapshot import Snapshot, StoreSettings
+from delible.store.members import ALONE, Member, all_opened, find_stores
+from delible.store.predicting import Rows, load_export, predict_source, predict_stored
+from delible.store.profiles import draft
+from delible.store.snapshot import Snapshot, new_model
 from delible.store.source import Source
-from delible.table.encoding import SCALES
-from delible.table.intake import Choices
+from delible.store.table import Resources
+from delible.store.transaction import Transaction, locked
+from delible.table.intake import Incoming
+from delible.table.writing import check_output_name
 
 PathLike = str | os.PathLike[str]
 MEMORY = 1.0  # GB
 
 
-class BaseStore:
-    """All of `delible.Store` but its report, which is drawn by a layer above this one."""
+class Store:
+    """A model of a table, kept in a folder with its records, from which people can be erased.
+
+    **Exact**: after any change, every file outside the log is what a fresh fit on the remaining records gives, the
+    scales, fill values and categories included. Make one with `create` or `open`. The verbs are the command line's,
+    and return what it prints with `--json`. Notices go to the logger "delible".
+
+    Keep one open: from its second change on, it holds its model in memory. Threads may share it.
+    """
 
     def __init__(self, path: PathLike, *, scheduler: Any = None, memory: float = MEMORY) -> None:
         if not isinstance(memory, int | float) or not memory >= 0:
             raise InputError(f"memory is a number of gigabytes, not {memory!r}.")
         self.path = Path(path).absolute()
         self._scheduler, self._memory = scheduler, memory * 1e9
+        self._own = Member(self.path)
+        self._others: dict[str, Member] = {}
 
     def __repr__(self) -> str:
         return f"Store.open({str(self.path)!r})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What it keeps in memory holds records, so that stays behind."""
+        return {"path": self.path, "_scheduler": self._scheduler, "_memory": self._memory}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Store.__init__(self, state["path"], scheduler=state["_scheduler"], memory=state["_memory"] / 1e9)
+
     @classmethod
     def open(cls, path: PathLike, *, scheduler: Any = None, memory: float = MEMORY) -> Self:
-        """Open a store, and make good any change that was interrupted. An export opens too, for `predict` alone.
+        """Open a store, and make good any change that was interrupted.
+
+        A folder of stores opens too, for `forget`, `verify`, `log`, `key` and the evidence `report`; and an export,
+        for `predict`. A damaged store opens with a notice, so that it can be verified and repaired.
 
         Parameters
         ----------
         scheduler : a Dask `Client`, a scheduler's address or "local", default=None
             Where the work runs. None is this process's threads.
         memory : float, default=1
-            Gigabytes that rows may take here. Larger tables are streamed from disk, with the same result.
+            Gigabytes that a store's rows may take here. Larger tables are streamed from disk, with the same result.
         """
         store = cls(path, scheduler=scheduler, memory=memory)
         if store.path.is_file():
-            Assigner.load(store.path)
+            load_export(store.path)
             return store
-        with store._opened():
-            return store
+        with store._resources() as resources:
+            for member in store._members().values():
+                try:
+                    member.server.current(resources)
+                except DamagedStoreError as error:
+                    log.warning(str(error))
+        return store
 
     @classmethod
     def create(
@@ -75,62 +104,70 @@ class BaseStore:
         columns: Sequence[str] | None = None,
         exclude: Sequence[str] | None = None,
         kinds: Mapping[str, str] | None = None,
-        like: "PathLike | BaseStore | None" = None,
+        like: "PathLike | Store | None" = None,
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
         scheduler: Any = None,
         memory: float = MEMORY,
+        n_init: int | None = None,
+        log: Sequence[str] | None = None,
+        profiles: Any = None,
+        target: str | None = None,
+        task: str | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Cluster a table, and keep the model and its records in a new or empty folder.
+        """Fit a model to a table, and keep the model and its records in a new or empty folder.
 
         Parameters
         ----------
         data : path, data frame, NumPy array, or a list of them
-            A path is a CSV or TSV (also gzipped), Parquet, XLSX or .npy file, or a folder of those.
+            A path is a table's file, or a folder of those.
         id : str, default=None
             The column that says whose each row is. Without one, ids are row numbers from 1.
         k : int
             The number of segments.
-        algorithm : "kmeans", "quantized" or "divide", default="kmeans"
+        algorithm : str, default=None
+            "kmeans" (the default), "quantized" or "divide". With a target, "forest" (the default), "linear" or
+            "lightgbm".
         seed : int, default=0
         max_iter : int, default=300
         scale : "standard", "minmax" or "none", default="standard"
         columns, exclude : lists of names
-            The columns to use, or those not to. By default all but free text, constant and empty ones.
+            The columns to use, or those not to. By default all but free text, identifying, constant and empty ones.
         kinds : dict
             For some columns: "number", "date", "boolean", "category" or "code".
         like : path or Store
-            Take all of the above from another store.
+            Take all settings from another store.
         skip_blank_ids : bool, default=False
         reading : Reading, default=None
             Overrides for the guesses about how files are written.
         scheduler, memory
             As for `open`.
+        n_init : int, default=1
+            Runs of k-means, of which the best is the model.
+        log : list of names
+            Number columns that count by their logarithm, as suits amounts of money.
+        profiles : path or data frame
+            A `segment` column of names, and rough values to start each from. It keeps segments steady.
+        target : str
+            The column to predict.
+        task : "classification" or "regression", default=None
+            By default a target of two values or of text is a classification.
+        options : dict
+            The settings of a model with a target, such as `{"n_estimators": 50}`.
         """
         store = cls(path, scheduler=scheduler, memory=memory)
         Folder(store.path).refuse_occupied()
-        source = Source(data, id, skip_blank_ids, reading)
-        chosen = {"algorithm": algorithm, "n_clusters": k, "seed": seed, "max_iter": max_iter}
-        if like is None:
-            clustering = _clustering(chosen, scale)
-        elif any(value is not None for value in (*chosen.values(), scale, columns, exclude, kinds)):
+        named: dict[str, Any] = {"k": k, "algorithm": algorithm, "seed": seed, "max_iter": max_iter, "n_init": n_init}
+        named |= {"columns": columns, "exclude": exclude, "kinds": kinds, "log": log, "profiles": profiles}
+        named |= {"scale": scale, "target": target, "task": task, "options": options}
+        given = {name: value for name, value in named.items() if value is not None}
+        if like is not None and given:
             raise InputError("--like takes all settings from the other store, so none can be given with it.")
-        else:
-            with cls(like.path if isinstance(like, BaseStore) else like)._opened() as (_, other):
-                settings = other.settings
+        chosen = fitting.Chosen.of(given) if like is None else None
         with store._resources() as resources:
-            if like is None:
-                choices = Choices(None if columns is None else _names(columns), _names(exclude or ()), kinds or {})
-                incoming = source.infer(choices, resources)
-                if clustering.n_clusters > incoming.rows:
-                    raise InputError(
-                        f"k is {clustering.n_clusters:,}, but the data has {counted(incoming.rows, 'row')}."
-                    )
-                settings = StoreSettings(clustering, incoming.schema, scale or "standard")
-            else:
-                incoming = source.conform(settings.schema, resources)
-            with created(store.path, resources) as session:
-                adding.fit(session, settings, incoming)
+            how = chosen or cls(like.path if isinstance(like, Store) else like or "")._one().server.current(resources)
+            fitting.fit(store.path, Source(data, id, skip_blank_ids, reading), how, resources)
         return store
 
     def forget(
@@ -143,8 +180,11 @@ class BaseStore:
         moved: PathLike | None = None,
         dry_run: bool = False,
         ignore_missing: bool = False,
+        name_people: bool = False,
     ) -> dict[str, Any]:
-        """Erase every row of these people, all or nothing. It is safe to repeat.
+        """Erase every row of these people, all or nothing, and bar them from coming back. It is safe to repeat.
+
+        In a folder of stores, all are checked before any changes, and a repeat finishes what a kill left.
 
         Parameters
         ----------
@@ -154,22 +194,26 @@ class BaseStore:
         request : str
             Your reference, for the log and the receipt. Keep personal data out of it.
         receipt, moved : path
-            Where to write a signed receipt, and a table of the rows that changed cluster.
+            Where to write a signed receipt, and a table of the rows whose cluster or prediction changed.
         dry_run : bool, default=False
             Give the counts, and `moved`, but leave the store as it is.
         ignore_missing : bool, default=False
             Pass over unknown ids. Otherwise one raises `UnknownIdError`, and nothing is erased.
+        name_people : bool, default=False
+            Put the ids in the receipt.
         """
         if request is not None and (not isinstance(request, str) or len(request) > 1000):
             raise InputError("The request's reference must be a text of at most 1,000 characters.")
-        paths = self._outputs([receipt, moved], ids_file)
-        listed = self._ids(ids, ids_file)
-        if not listed:
+        if name_people and receipt is None:
+            raise InputError("--name-people puts the ids in the receipt, so give --receipt too.")
+        paths = [None if one is None else Path(one) for one in (receipt, moved)]
+        _check_outputs(moved, ids_file, table=True, receipt=paths[0])
+        members = self._members() if moved is None else {ALONE: self._one("--moved")}
+        if not (wanted := _ids(ids, ids_file, members)):
             log.warning("The list of ids is empty.")
-        with self._opened() as (session, snapshot):
-            return erasing.forget(
-                session, snapshot, erasing.Request(listed, request, paths[0], paths[1], dry_run, ignore_missing)
-            )
+        asked = erasing.Request(wanted, request, paths[0], paths[1], dry_run, ignore_missing, name_people)
+        with self._resources() as resources, all_opened(members, resources) as transactions:
+            return erasing.forget(transactions, asked)
 
     def add(
         self,
@@ -184,11 +228,40 @@ class BaseStore:
 
         `id` is the data's id column, if that is not named as the store's.
         """
-        with self._opened() as (session, snapshot):
-            if id is None and snapshot.settings.schema.id is None:
-                raise InputError("This store's ids are row numbers, so new rows need ids of their own. Give --id.")
-            incoming = Source(data, id, skip_blank_ids, reading).conform(snapshot.settings.schema, session.resources)
-            return adding.add(session, snapshot, incoming, readmit)
+        with self._opened(need_key=True) as (transaction, old):
+            source = Source(data, id, skip_blank_ids, reading)
+            return adding.add(transaction, old, _new_rows(source, old, transaction), readmit)
+
+    def update(
+        self,
+        data: Any,
+        *,
+        id: str | None = None,
+        complete: bool = False,
+        skip_blank_ids: bool = False,
+        reading: Reading | None = None,
+    ) -> dict[str, Any]:
+        """Give each person in the data exactly those rows, all or nothing. Erased people are skipped and counted.
+
+        If `complete`, the data is the whole table: people who are not in it are dropped, without being barred.
+        """
+        with self._opened(need_key=True) as (transaction, old):
+            source = Source(data, id, skip_blank_ids, reading)
+            return updating.update(transaction, old, _new_rows(source, old, transaction), complete)
+
+    def repair(self) -> dict[str, Any]:
+        """Make the derived files again from the records, and erase again any people whom a backup brought back.
+
+        A damaged log goes on in a new chain. The result's `findings` say what was lost.
+        """
+        member = self._one()
+        if Folder(self.path).is_store():
+            disk.make_private_folder(self.path / "log")
+        try:
+            with self._resources() as resources, locked(self.path, resources, member.kept) as transaction:
+                return repairing.repair(transaction)
+        finally:
+            member.server.drop_if_outdated()
 
     def predict(
         self,
@@ -199,107 +272,163 @@ class BaseStore:
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
     ) -> Any:
-        """Each row's id and `cluster`: of `data` in its order, or of the stored records in theirs.
+        """Each row's id and its `cluster` or `prediction`: of `data` in its order, or of the stored records in theirs.
 
-        Returns an Arrow table. With `output`, a CSV or `.parquet` file, it writes them there and returns their number.
+        Returns an Arrow table. With `output`, a table's file, it writes them there and returns their number.
+        With `data` it waits for no other verb, and answers from the model after the last finished change.
         """
-        self._outputs([output], data)
+        _check_outputs(output, data, table=True)
         source = Source(data, id, skip_blank_ids, reading)
-        if self.path.is_file():
-            assigner = Assigner.load(self.path)
+        if os.path.isfile(self.path):
+            predictor = load_export(self.path)
             if data is None:
-                raise InputError("An export holds no records, so give the data to assign.")
+                raise InputError("An export holds no records, so give the data to predict for.")
             with self._resources() as resources:
-                return deliver(*assign_source(assigner, source, resources), output)
-        with self._opened() as (session, snapshot):
-            if data is not None:
-                return deliver(*assign_source(Assigner.of(snapshot), source, session.resources), output)
-            layout = result_layout(snapshot.settings.schema.id_name, "cluster")
-            return deliver(assign_stored(snapshot, layout, session.resources.executor), layout, output)
+                return predict_source(predictor, source, None, resources).deliver(output)
+        if data is None:
+            with self._opened() as (transaction, snapshot):
+                return predict_stored(snapshot, transaction.resources).deliver(output)
+        with self._resources() as resources:
+            served = self._one().server.current(resources)
+            return predict_source(served.predictor, source, served.watch(), resources).deliver(output)
 
-    def verify(
-        self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: Any = ()
-    ) -> verification.Verification:
-        """Check every file and the log, and compare the model with a fresh fit on the kept records.
+    def rows(self, ids: Any = None, *, output: PathLike | None = None) -> Any:
+        """The stored rows of these people, or of everyone. It returns what `predict` does."""
+        _check_outputs(output, table=True)
+        wanted = None if ids is None else tidy_ids(ids)
+        with self._opened() as (transaction, snapshot):
+            return looking.stored_rows(snapshot.table, wanted, transaction.resources).deliver(output)
+
+    def verify(self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: Any = ()) -> Verification:
+        """Check every file and the log, that no erased person is stored, and the model against a fresh fit.
 
         Also check that no file holds the ids in `absent` or `absent_file`, and that each `receipt` (a file, a folder of
         them, or a list of those) matches the log. The result lists the `checks`, and is true only if all passed.
         """
-        saved = read_receipts(() if receipt is None else receipt)
-        try:
-            ids = self._ids(absent, absent_file)
-            if absent_file is not None and not ids:
-                raise InputError(f"{absent_file} lists no ids, so there is nothing to look for.")
-            with self._opened() as (session, snapshot):
-                return verification.verify(session, snapshot, ids, saved)
-        except DamagedStoreError as error:
-            return verification.verification({"files": (False, str(error))}, None)
+        return self._verified(absent, absent_file, receipt)[0]
 
-    def show(self) -> dict[str, Any]:
-        """The settings, and the `segments` in the data's own units. It takes a pass over the records."""
-        with self._opened() as (session, snapshot):
-            return segments.describe(snapshot, session.resources.executor)
+    def show(self, *, profiles: PathLike | None = None) -> dict[str, Any]:
+        """The settings, and the segments or the model's quality and drivers, in the data's own units.
+
+        `profiles` is where to write a draft of profiles for these segments. It takes a pass over the records.
+        """
+        _check_outputs(profiles, table=True)
+        with self._opened() as (transaction, snapshot):
+            if profiles is not None and "profiles" not in new_model(snapshot.settings).TAKES:
+                raise InputError("Only a segmentation has profiles.")
+            shown = looking.describe(snapshot, transaction.resources)
+        if profiles is not None:
+            drafted = draft(snapshot.table, snapshot.state.result["centres"], shown)
+            Rows(drafted.schema, [drafted], records=True).deliver(profiles)
+        return shown
 
     def log(self) -> list[dict[str, Any]]:
-        """Each fit, addition and erasure, oldest first."""
-        with self._opened() as (session, _):
-            return history(session)
+        """Each change, oldest first. In a folder of stores, each entry also has its `store`."""
+        entries = []
+        with self._resources() as resources:
+            for name, member in self._members().items():
+                with member.opened(resources) as transaction:
+                    own = looking.entries_of(transaction.log.history())
+                entries += own if name == ALONE else [{"store": name, **entry} for entry in own]
+        return sorted(entries, key=lambda entry: entry["time"]) if "store" in next(iter(entries), ()) else entries
 
-    def export(self, output: PathLike | None = None) -> dict[str, Any]:
-        """The centres and the encoding: enough to assign clusters, with no records. `output` gets them as JSON."""
-        self._outputs([output])
-        with self._opened() as (session, snapshot):
-            segments.describe(snapshot, session.resources.executor)  # for its warning of small segments
-            exported = Assigner.of(snapshot).to_dict() | {"fingerprint": snapshot.fingerprint}
+    def key(self, output: PathLike | None = None) -> str:
+        """The public key, as PEM, with which anyone can check receipts. A folder of stores gives each store's."""
+        _check_outputs(output)
+        keys = public_keys(member.root for member in self._members().values())
         if output is not None:
             with disk.output(output) as stream:
-                stream.write(disk.json_bytes(exported))
+                stream.write(keys.encode())
+        return keys
+
+    @staticmethod
+    def receipt(path: PathLike, *, key: PathLike) -> Verification:
+        """Check a receipt with the public key's file alone. The result is true only if the receipt is genuine."""
+        return check_receipt(Path(path), Path(key))
+
+    def report(
+        self, output: PathLike, *, evidence: bool = False, absent_file: PathLike | None = None, receipt: Any = ()
+    ) -> Verification | None:
+        """Write one offline HTML page: the model and its history or, if `evidence`, the page for an auditor.
+
+        That page runs `verify`, with `absent_file` and `receipt`, and its result is returned.
+        """
+        _check_outputs(output, absent_file)
+        if not evidence and (absent_file or receipt):
+            raise InputError("--absent-file and --receipt are checks of the auditor's page, so give --evidence too.")
+        with disk.output(output) as stream:
+            if evidence:
+                result, stores = self._verified((), absent_file, receipt)
+                stream.write(pages.evidence_page(result, stores, self.path.name).encode())
+                return result
+            with self._opened() as (transaction, snapshot):
+                stream.write(pages.model_page(transaction, snapshot).encode())
+        return None
+
+    def export(self, output: PathLike | None = None) -> dict[str, Any]:
+        """The model alone: enough to predict, with no records. `output` gets it as JSON."""
+        _check_outputs(output)
+        with self._opened() as (transaction, snapshot):
+            new_model(snapshot.settings).remark_on_export(snapshot.table, snapshot.state.result, transaction.resources)
+            remark_on_rare(snapshot.table, transaction.resources)
+        predictor = snapshot.predictor()
+        exported = {"delible": "export", **predictor.to_dict(), "fingerprint": snapshot.fingerprint}
+        if output is not None:
+            with disk.output(output) as stream:
+                stream.write(predictor.file(exported, str(output)))
         return exported
+
+    def _verified(
+        self, absent: Any, absent_file: PathLike | None, receipt: Any
+    ) -> tuple[Verification, dict[str, verification.Inspected]]:
+        saved, members = read_receipts(receipt), self._members()
+        ids = _ids(absent, absent_file, members)
+        if absent_file is not None and not ids:
+            raise InputError(f"{absent_file} lists no ids, so there is nothing to look for.")
+        with self._resources() as resources:
+            stores = {name: verification.inspect(name, member, ids, resources) for name, member in members.items()}
+        return verification.conclude(stores, ids, saved), stores
 
     @contextmanager
     def _resources(self) -> Iterator[Resources]:
         with executor_for(self._scheduler) as executor:
             yield Resources(executor, self._memory)
 
+    def _members(self) -> dict[str, Member]:
+        """They are looked for each time, since a store that was added must not be passed over."""
+        if ALONE in (found := find_stores(self.path)):
+            return {ALONE: self._own}
+        self._others = members = {name: self._others.get(name) or Member(root) for name, root in found.items()}
+        return members
+
+    def _one(self, what: str = "This") -> Member:
+        if not os.path.exists(f"{self.path}/manifest.json") and ALONE not in (names := self._members()):
+            raise InputError(f"{what} takes one store, and {self.path} is a folder of stores: {listed(names)}.")
+        return self._own
+
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Session, Snapshot]]:
-        """Each verb reads the store anew, since another process may have changed it."""
-        with self._resources() as resources, opened(self.path, resources) as session:
-            yield session, session.snapshot()
-
-    def _ids(self, ids: Any, file: PathLike | None) -> list[str]:
-        """The file is read without the lock, since it may be a slow pipe."""
-        listed = tidy_ids(ids)
-        if file is None:
-            return listed
-        with BaseStore(self.path)._opened() as (_, snapshot):
-            id_name = snapshot.settings.schema.id_name
-        return tidy_ids(listed + read_id_list(Path(file), id_name))
-
-    def _outputs(self, outputs: Sequence[PathLike | None], inputs: Any = None) -> list[Path | None]:
-        taken = {path.resolve() for path in paths_in(inputs)}
-        for path in (Path(one) for one in outputs if one is not None):
-            if path.resolve().is_relative_to(self.path.resolve()):
-                raise InputError(f"{path} is in the store, where no erasure would reach it. Write it elsewhere.")
-            if path.resolve() in taken:
-                raise InputError(f"{path} is already an input or an output of this command. Choose another name.")
-            taken.add(path.resolve())
-        return [None if one is None else Path(one) for one in outputs]
+    def _opened(self, need_key: bool = False) -> Iterator[tuple[Transaction, Snapshot]]:
+        with self._resources() as resources, self._one().opened(resources) as transaction:
+            yield transaction, transaction.snapshot(need_key)
 
 
-def history(session: Session) -> list[dict[str, Any]]:
-    hidden = ("format", "pseudonyms", "seal")
-    return [{name: entry[name] for name in entry if name not in hidden} for entry in session.journal.entries()]
+def _new_rows(source: Source, old: Snapshot, transaction: Transaction) -> Incoming:
+    if source.id_column(old.settings.schema) is None:
+        raise InputError("This store's ids are row numbers, so new rows need ids of their own. Give --id.")
+    return source.conform(old.settings.schema, transaction.resources)
 
 
-def _names(names: Any) -> list[str]:
-    return [str(name) for name in ([names] if isinstance(names, str | int) else names)]
+def _ids(ids: Any, file: PathLike | None, members: dict[str, Member]) -> list[str]:
+    """The file is read without the lock, since it may be a slow pipe. Its id column is named as most stores' is."""
+    given = tidy_ids(ids)
+    if file is None:
+        return given
+    names = Counter(name for member in members.values() if (name := member.id_name()))
+    return tidy_ids(given + read_id_list(Path(file), max(names, key=names.__getitem__, default="id")))
 
 
-def _clustering(chosen: dict[str, Any], scale: str | None) -> Settings:
-    for name, value, choices in (("algorithm", chosen["algorithm"], ALGORITHMS), ("scale", scale, SCALES)):
-        if value is not None and value not in choices:
-            raise InputError(f"The {name} is one of {', '.join(choices)}, not {value!r}.")
-    if chosen["n_clusters"] is None:
-        raise InputError("Give the number of segments with -k, or another store's settings with --like.")
-    return Settings(**{name: value for name, value in chosen.items() if value is not None}).checked(0)
+def _check_outputs(output: PathLike | None, data: Any = None, table: bool = False, receipt: Path | None = None) -> None:
+    if output is not None and table:
+        check_output_name(str(output))
+    if output is not None or receipt is not None:
+        check_outputs([] if output is None else [Path(output)], paths_in(data), receipt)

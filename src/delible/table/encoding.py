@@ -6,7 +6,7 @@ rounded to coarse steps, so that most changes leave them, and with them the mode
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,18 @@ from delible.errors import InputError
 from delible.exact.ids import TEXT, hash_ids
 from delible.exact.sums import LARGEST, Window, window_for
 from delible.readers import limits
-from delible.table.schema import CATEGORICAL, Schema
+from delible.table.logarithm import signed_log
+from delible.table.schema import CATEGORICAL, KINDS, Schema
 from delible.table.summary import Moments, Summary, as_floats
 
 SCALES = ("standard", "minmax", "none")
+#: How to apply an export's `columns`.
+RULE = (
+    "Make a row's features column by column. A number, a boolean (0 or 1) or a date (days since 1970-01-01) gives "
+    "one: its value, or `fill` if blank, divided by `scale`. Any other column gives one for each of its `categories`: "
+    "1 if that is the row's, else 0."
+)
+LOG_RULE = " In a column with `log`, first replace a value x by sign(x) * ln(1 + |x|); `fill` is that already."
 # 2^(j/8), written out because libraries' powers differ in the last bit.
 _STEPS = (
     1.0,
@@ -34,10 +42,18 @@ _STEPS = (
 
 
 class Numeric(NamedTuple):
-    """One feature: the value over `scale`. `fill` stands in for blanks, and is None while no record has one."""
+    """One feature: the value over `scale`. `fill` stands in for blanks, and is None while no record has one.
+
+    If `log`, the value is first replaced by its signed logarithm, and `fill` is in those units.
+    """
 
     scale: float
     fill: float | None
+    log: bool = False
+
+    def values(self, column: pa.Array) -> np.ndarray:
+        """Before the scale, with NaN for a blank."""
+        return signed_log(as_floats(column)) if self.log else as_floats(column)
 
 
 #: By column, in the order of the features. A categorical column has one feature, 0 or 1, for each of its labels.
@@ -65,17 +81,18 @@ def fill_value(moments: Moments) -> float:
 
 def derive_encoding(summary: Summary, schema: Schema, scale: str) -> Encoding:
     encoding: Encoding = {}
-    for name in schema.stored:
+    for name in schema.inputs.stored:
         if schema.kinds[name] in CATEGORICAL:
             limits.check_categories(name, len(summary.categories[name]))
             encoding[name] = tuple(sorted(summary.categories[name]))
             continue
-        moments, square = summary.moments[name], Fraction(0)
+        moments, square = summary.as_modelled(name), Fraction(0)
         if schema.kinds[name] != "boolean" and moments.filled and scale != "none":
             square = (
                 moments.variance if scale == "standard" else (Fraction(moments.most) - Fraction(moments.least)) ** 2
             )
-        encoding[name] = Numeric(root_step(square), fill_value(moments) if moments.filled < summary.rows else None)
+        fill = fill_value(moments) if moments.filled < summary.rows else None
+        encoding[name] = Numeric(root_step(square), fill, name in schema.logged)
     if width_of(encoding) > limits.FEATURES:
         raise InputError(
             f"The columns and their categories make {width_of(encoding):,} features, and the limit is "
@@ -87,7 +104,7 @@ def derive_encoding(summary: Summary, schema: Schema, scale: str) -> Encoding:
 def with_all_fills(encoding: Encoding, summary: Summary) -> Encoding:
     """For rows that are not stored, which may have blanks anywhere."""
     return {
-        name: part._replace(fill=fill_value(summary.moments[name])) if isinstance(part, Numeric) else part
+        name: part._replace(fill=fill_value(summary.as_modelled(name))) if isinstance(part, Numeric) else part
         for name, part in encoding.items()
     }
 
@@ -99,6 +116,10 @@ def features_of(encoding: Encoding) -> list[tuple[str, str | None]]:
     ]
 
 
+def categories_of(encoding: Encoding) -> dict[str, tuple[str, ...]]:
+    return {name: part for name, part in encoding.items() if not isinstance(part, Numeric)}
+
+
 def width_of(encoding: Encoding) -> int:
     """With no feature left there is one that is always 0."""
     return max(1, len(features_of(encoding)))
@@ -107,20 +128,21 @@ def width_of(encoding: Encoding) -> int:
 def encode(records: pa.RecordBatch, encoding: Encoding) -> np.ndarray:
     """The rows' features. A blank or unknown category has none of its column's."""
     features, at = np.zeros((width_of(encoding), len(records))), 0
-    for name, part in encoding.items():
-        if isinstance(part, Numeric):
-            values = as_floats(records[name])
-            if records[name].null_count:
-                values = np.where(np.isnan(values), np.nan if part.fill is None else part.fill, values)
-            with np.errstate(over="ignore"):  # a new row can be any number of deviations away
-                np.divide(values, part.scale, out=features[at]).clip(-LARGEST, LARGEST, out=features[at])
-            at += 1
-        else:
-            places = label_places(records[name], part)
-            rows = (places < len(part)).nonzero()[0]
-            features[at + places[rows], rows] = 1
-            at += len(part)
-    return features.T
+    with np.errstate(over="ignore"):  # a new row can be any number of deviations away
+        for name, part in encoding.items():
+            column = records.column(name)
+            if isinstance(part, Numeric):
+                values = part.values(column)
+                if column.null_count:
+                    values = np.where(np.isnan(values), np.nan if part.fill is None else part.fill, values)
+                np.divide(values, part.scale, out=features[at])
+                at += 1
+            else:
+                places = label_places(column, part)
+                rows = (places < len(part)).nonzero()[0]
+                features[at + places[rows], rows] = 1
+                at += len(part)
+    return features.clip(-LARGEST, LARGEST, out=features).T
 
 
 def label_places(column: pa.Array, labels: tuple[str, ...]) -> np.ndarray:
@@ -143,7 +165,7 @@ def bounds_of(encoding: Encoding, summary: Summary) -> tuple[Window, float]:
     sizes, extent = [1.0], 0.0
     for name, part in encoding.items():
         if isinstance(part, Numeric):
-            moments = summary.moments[name]
+            moments = summary.as_modelled(name)
             ends = [
                 end / part.scale
                 for end in (moments.least, moments.most, part.fill)
@@ -155,3 +177,30 @@ def bounds_of(encoding: Encoding, summary: Summary) -> tuple[Window, float]:
         elif any(count < summary.rows for count in summary.categories[name].values()):
             extent = max(extent, 1.0)
     return window_for(min(sizes), min(LARGEST, max(sizes))), extent
+
+
+def described(schema: Schema, encoding: Encoding) -> dict[str, Any]:
+    """For an export. The encoding must have all its fills."""
+    columns = []
+    for name, part in encoding.items():
+        column: dict[str, Any] = {"name": name, "kind": schema.kinds[name]}
+        if isinstance(part, Numeric):
+            columns.append(column | {"scale": part.scale, "fill": part.fill} | ({"log": True} if part.log else {}))
+        else:
+            columns.append(column | {"categories": list(part)})
+    return {"id": schema.id, "columns": columns}
+
+
+def from_description(saved: dict[str, Any]) -> tuple[Schema, Encoding]:
+    """Raises KeyError, TypeError or ValueError if it is malformed."""
+    encoding: Encoding = {
+        column["name"]: tuple(map(str, column["categories"]))
+        if column["kind"] in CATEGORICAL
+        else Numeric(float(column["scale"]), float(column["fill"]), bool(column.get("log")))
+        for column in saved["columns"]
+    }
+    schema = Schema(saved["id"], {column["name"]: column["kind"] for column in saved["columns"]})
+    scaled = all(part.scale > 0 for part in encoding.values() if isinstance(part, Numeric))
+    if not scaled or not set(schema.kinds.values()) <= set(KINDS):
+        raise ValueError("A scale or a kind is wrong.")
+    return schema, encoding

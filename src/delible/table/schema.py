@@ -19,6 +19,17 @@ CATEGORICAL = ("category", "code")
 class Schema:
     id: str | None  # None if the ids are row numbers
     kinds: dict[str, str]  # by column, in the source's order
+    logged: tuple[str, ...] = ()  # the columns that count by their signed logarithm, sorted
+    target: str | None = None  # the column to predict, which is stored like any other
+
+    @cached_property
+    def inputs(self) -> "Schema":
+        """Without the target: what a prediction needs."""
+        return Schema(self.id, {name: kind for name, kind in self.kinds.items() if name != self.target}, self.logged)
+
+    @property
+    def task(self) -> str | None:
+        return self.target and ("classification" if self.kinds[self.target] in CATEGORICAL else "regression")
 
     @cached_property
     def stored(self) -> list[str]:
@@ -38,8 +49,12 @@ class Schema:
         return pa.schema([(self.id_name, TEXT), *((name, TYPES[self.kinds[name]]) for name in self.stored)])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"id": self.id, "columns": [{"name": name, "kind": kind} for name, kind in self.kinds.items()]}
+        """Settings are hashed whole, so a field that is not used has no key."""
+        saved: dict[str, Any] = {"id": self.id}
+        saved["columns"] = [{"name": name, "kind": kind} for name, kind in self.kinds.items()]
+        return saved | {name: one for name, one in (("logged", list(self.logged)), ("target", self.target)) if one}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Schema":
-        return cls(saved["id"], {column["name"]: column["kind"] for column in saved["columns"]})
+        kinds = {column["name"]: column["kind"] for column in saved["columns"]}
+        return cls(saved["id"], kinds, tuple(saved.get("logged", ())), saved.get("target"))

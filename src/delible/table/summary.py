@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +14,10 @@ import pyarrow as pa
 import delible.compute.simd as simd
 from delible.compute.jit import kernel
 from delible.compute.simd import LANES, load, splat, store
+from delible.exact.fingerprint import canonical_json
 from delible.exact.sums import PLACES, add_values, integer_of
 from delible.readers.arrays import count_texts
+from delible.table.logarithm import signed_log
 from delible.table.schema import CATEGORICAL, Schema
 
 _UNIT = 2**1074  # sums count the least float64
@@ -41,26 +45,45 @@ class Moments(NamedTuple):
         return max(Fraction(0), Fraction(self.squares, _UNIT * self.filled) - self.mean**2)  # squares can underflow
 
 
-class Summary(NamedTuple):
+@dataclass(frozen=True)
+class Summary:
     rows: int
     subjects: int
     moments: dict[str, Moments]
     categories: dict[str, Counter[str]]
+    logs: dict[str, Moments]  # of the logged columns' logarithms
 
-    def to_dict(self) -> dict[str, Any]:
-        moments = {
-            name: [one.filled, _pack(one.total), _pack(one.squares), *map(float.hex, one[3:])]
-            for name, one in self.moments.items()
-        }
-        return self._asdict() | {"moments": moments}
+    def filled(self, name: str) -> int:
+        return self.moments[name].filled if name in self.moments else self.categories[name].total()
+
+    def as_modelled(self, name: str) -> Moments:
+        return self.logs[name] if name in self.logs else self.moments[name]
+
+    @cached_property
+    def json(self) -> bytes:
+        saved = {"rows": self.rows, "subjects": self.subjects, "categories": self.categories}
+        saved["moments"] = _packed(self.moments)
+        return canonical_json(saved | ({"logs": _packed(self.logs)} if self.logs else {}))
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Summary":
-        moments = {
-            name: Moments(filled, _unpack(total), _unpack(squares), *map(float.fromhex, extremes))
-            for name, (filled, total, squares, *extremes) in saved["moments"].items()
-        }
-        return cls(saved["rows"], saved["subjects"], moments, {k: Counter(v) for k, v in saved["categories"].items()})
+        categories = {name: Counter(counts) for name, counts in saved["categories"].items()}
+        moments, logs = _unpacked(saved["moments"]), _unpacked(saved.get("logs", {}))
+        return cls(saved["rows"], saved["subjects"], moments, categories, logs)
+
+
+def _packed(moments: dict[str, Moments]) -> dict[str, list[Any]]:
+    return {
+        name: [one.filled, _pack(one.total), _pack(one.squares), *map(float.hex, one[3:])]
+        for name, one in moments.items()
+    }
+
+
+def _unpacked(saved: dict[str, list[Any]]) -> dict[str, Moments]:
+    return {
+        name: Moments(filled, _unpack(total), _unpack(squares), *map(float.fromhex, extremes))
+        for name, (filled, total, squares, *extremes) in saved.items()
+    }
 
 
 def _pack(number: int) -> str:
@@ -77,7 +100,9 @@ def as_floats(column: pa.Array) -> np.ndarray:
     """A stored number, boolean or date (in days since 1970) as float64, with NaN for a blank."""
     if pa.types.is_timestamp(column.type):
         return as_floats(column.cast(pa.int64())) / _MICROSECONDS_A_DAY
-    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if column.type != pa.float64():
+        column = column.cast(pa.float64(), safe=False)
+    return column.to_numpy(zero_copy_only=False)
 
 
 def summarise(records: pa.RecordBatch, schema: Schema) -> Summary:
@@ -88,7 +113,8 @@ def summarise(records: pa.RecordBatch, schema: Schema) -> Summary:
             categories[name] = Counter(count_texts(filled))
         else:
             moments[name] = _moments(as_floats(filled))
-    return Summary(len(records), len(records[0].unique()), moments, categories)
+    logs = {name: _moments(signed_log(as_floats(records[name].drop_null()))) for name in schema.logged}
+    return Summary(len(records), len(records[0].unique()), moments, categories, logs)
 
 
 def _moments(values: np.ndarray) -> Moments:
@@ -119,14 +145,20 @@ def _add_powers(values: np.ndarray, totals: np.ndarray) -> float:
     return simd.lane_min(finest)
 
 
-def merge(summaries: Iterable[Summary]) -> Summary:
+def merge(summaries: Sequence[Summary]) -> Summary:
     """Of one or more shards. No person is in two."""
-    rows, subjects, moments, categories = zip(*summaries, strict=True)
-    merged = Summary(sum(rows), sum(subjects), {}, {name: Counter() for name in categories[0]})
-    for name in moments[0]:
-        filled, total, squares, least, most, finest = zip(*(shard[name] for shard in moments), strict=True)
-        merged.moments[name] = Moments(sum(filled), sum(total), sum(squares), min(least), max(most), min(finest))
-    for shard in categories:
-        for name, counts in shard.items():
-            merged.categories[name].update(counts)
+    categories = {name: Counter[str]() for name in summaries[0].categories}
+    for shard in summaries:
+        for name, counts in shard.categories.items():
+            categories[name].update(counts)
+    moments, logs = _merged([one.moments for one in summaries]), _merged([one.logs for one in summaries])
+    rows, subjects = sum(one.rows for one in summaries), sum(one.subjects for one in summaries)
+    return Summary(rows, subjects, moments, categories, logs)
+
+
+def _merged(shards: list[dict[str, Moments]]) -> dict[str, Moments]:
+    merged = {}
+    for name in shards[0]:
+        filled, total, squares, least, most, finest = zip(*(shard[name] for shard in shards), strict=True)
+        merged[name] = Moments(sum(filled), sum(total), sum(squares), min(least), max(most), min(finest))
     return merged

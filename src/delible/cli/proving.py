@@ -1,0 +1,86 @@
+"""The commands that give evidence: `verify`, `log`, `key` and `receipt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from delible.cli import options as shared
+from delible.cli import texts
+from delible.cli.console import emit
+from delible.cli.startup import store_class
+from delible.errors import InputError
+
+
+def verify(
+    store: shared.StoresDir,
+    more: Annotated[list[str] | None, Argument(metavar="ID", help="Further ids for --absent.")] = None,
+    absent: Annotated[list[str] | None, Option(metavar="ID...", help="Check that no file holds these ids.")] = None,
+    absent_file: Annotated[Path | None, Option(metavar="FILE|-", help="The same, for a list of ids.")] = None,
+    receipt: Annotated[
+        list[Path] | None, Option(metavar="FILE|DIR", help="Check receipts against the log. May be repeated.")
+    ] = None,
+    scheduler: shared.Scheduler = None,
+    memory: shared.Memory = 1,
+    as_json: shared.Json = False,
+) -> None:
+    """Check the files, and compare the model with a fresh fit.
+
+    \b
+    Example:
+      delible verify segments --absent C10002 C10017 --receipt DSR-311.json
+    """
+    if receipt and any(one.lower().endswith(".json") and Path(one).is_file() for one in more or ()):
+        raise InputError("To check several receipts, give their folder, or --receipt before each.")
+    if more and not absent:
+        raise InputError("Put --absent before the ids to look for.")
+    result = store_class()(store, scheduler=scheduler, memory=memory).verify(
+        absent=(absent or []) + (more or []), absent_file=absent_file, receipt=receipt
+    )
+    emit(result, as_json, texts.verified(result))
+    raise typer.Exit(0 if result else 1)
+
+
+def log(store: shared.StoresDir, as_json: shared.Json = False) -> None:
+    """List each change.
+
+    \b
+    Example:
+      delible log segments
+    """
+    entries = store_class()(store).log()
+    emit({"entries": entries}, as_json, texts.logged(entries))
+
+
+def key(
+    store: shared.StoresDir,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE|-", help="The PEM file.")],
+    as_json: shared.Json = False,
+) -> None:
+    """Write the public key, with which anyone can check receipts.
+
+    \b
+    Example:
+      delible key segments -o public.pem
+    """
+    store_class()(store).key(output)
+    emit({"output": str(output)}, as_json, [f"Wrote {output}. It is no secret: give it to whoever checks receipts."])
+
+
+def receipt(
+    file: Annotated[Path, Argument(metavar="FILE", help="The receipt.")],
+    key: Annotated[Path, Option(metavar="FILE", help="The public key that `delible key` wrote.")],
+    as_json: shared.Json = False,
+) -> None:
+    """Check that a receipt is genuine, without the store or any secret.
+
+    \b
+    Example:
+      delible receipt DSR-311.json --key public.pem
+    """
+    from delible.evidence.outsider import check_receipt
+
+    result = check_receipt(file, key)
+    emit(result, as_json, texts.receipt_checked(result))
+    raise typer.Exit(0 if result else 1)

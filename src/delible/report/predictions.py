@@ -1,0 +1,89 @@
+"""The page for a store that predicts a target: its quality, its drivers and its history. It shows no record."""
+
+import warnings
+from typing import Any
+
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from delible.messages import printable
+from delible.report.history import history_of
+from delible.report.page import ACCENT, WARM, embedded, new_figure, render
+from delible.report.wording import Result, amount, describe_driver, describe_quality, driver_values, shortened
+
+_CURVES = 4
+
+
+def predictions_page(shown: Result, entries: list[Result], erased: int, claims: Result) -> str:
+    quality, varied = shown["quality"], [one for one in shown["drivers"] if len(one["values"]) > 1]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the tables have the same text, in the browser's fonts
+        plots = {
+            "quality": quality and _quality(shown),
+            "effects": varied and _effects(shown, varied[:_CURVES]),
+        }
+    return render(
+        "predictions.html",
+        shown=shown,
+        erased=erased,
+        claims=claims,
+        history=history_of(entries),
+        plots=plots,
+        summary=describe_quality(shown),
+        describe_driver=describe_driver,
+        amount=amount,
+    )
+
+
+def _plain(text: str, most: int = 28) -> str:
+    """Between dollar signs, matplotlib would read a formula."""
+    return printable(shortened(text, most)).replace("$", r"\$")
+
+
+def _amounts(axis: Any, share: bool) -> None:
+    axis.set_major_locator(MaxNLocator(4))
+    axis.set_major_formatter(PercentFormatter(1) if share else FuncFormatter(lambda value, _: f"{value:,.6g}"))
+
+
+def _quality(shown: Result) -> str:
+    quality, classifies = shown["quality"], shown["classes"] is not None
+    figure, panels = new_figure(9, 3.2, 2)
+    if "roc" in quality:
+        panels[0].plot([0, 1], [0, 1], ":", color="grey")
+        panels[0].plot(*zip(*quality["roc"], strict=True), color=ACCENT)
+        panels[0].set(title=f"ROC curve (AUC {quality['auc']:.3f})", xlabel="false alarms", ylabel="found")
+        for axis in (panels[0].xaxis, panels[0].yaxis):
+            _amounts(axis, True)
+    else:
+        names = ["this model", "the commonest\nclass" if classifies else "the mean"]
+        bars = panels[0].bar(names, [quality["accuracy" if classifies else "mae"], quality["baseline"]], width=0.5)
+        for bar, colour in zip(bars, (ACCENT, "grey"), strict=True):
+            bar.set_color(colour)
+        panels[0].set(title="Accuracy" if classifies else "Mean error")
+        _amounts(panels[0].yaxis, classifies)
+    if points := quality["calibration"]:
+        ends = [min(map(min, points)), max(map(max, points))]
+        panels[1].plot(ends, ends, ":", color="grey")
+        panels[1].plot(*zip(*points, strict=True), "o-", color=WARM)
+    labels = ("predicted", "actual") if "roc" in quality or not classifies else ("confidence", "right")
+    panels[1].set(title="Calibration, in groups of rows", xlabel=labels[0], ylabel=labels[1])
+    for axis in (panels[1].xaxis, panels[1].yaxis):
+        _amounts(axis, classifies)
+    return embedded(figure)
+
+
+def _effects(shown: Result, drivers: list[Result]) -> str:
+    figure, panels = new_figure(9, 3, len(drivers))
+    for panel, driver in zip(panels, drivers, strict=True):
+        places, labels = range(len(driver["values"])), [_plain(text, 16) for text in driver_values(driver)]
+        ordered = driver["kind"] in ("number", "date")
+        panel.plot(places, driver["predictions"], "o-" if ordered else "o", color=ACCENT)
+        panel.set_xticks(places, labels, rotation=35, ha="right", fontsize=8)
+        what = shown["target"] if driver["class"] is None else f"{shown['target']}: {driver['class']}"
+        panel.set_title(_plain(driver["column"], 22), fontsize=10)
+        panel.set_ylabel(_plain(what), fontsize=9)
+        panel.margins(x=0.15)
+        _amounts(panel.yaxis, driver["class"] is not None)
+    low, high = min(panel.get_ylim()[0] for panel in panels), max(panel.get_ylim()[1] for panel in panels)
+    for panel in panels:
+        panel.set_ylim(low, high)
+    return embedded(figure)

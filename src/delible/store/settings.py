@@ -1,0 +1,39 @@
+"""Everything besides the records that decides a store."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from delible.table.schema import Schema
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    model: dict[str, Any]  # the `algorithm`, and what its family made of the user's options
+    schema: Schema
+    scale: str
+    profiles: dict[str, Any] | None = None
+
+    @property
+    def algorithm(self) -> str:
+        return self.model["algorithm"]
+
+    @property
+    def format(self) -> int:
+        """The earliest format of a store that can hold them."""
+        return 2 if self.profiles or self.schema.logged or self.schema.target else 1
+
+    def to_dict(self) -> dict[str, Any]:
+        """They are hashed whole, so a setting that is not used has no key."""
+        section = "model" if self.schema.target else "clustering"
+        saved = {section: self.model, "schema": self.schema.to_dict(), "scale": self.scale}
+        return saved | ({"profiles": self.profiles} if self.profiles else {})
+
+    def to_hash(self) -> dict[str, Any]:
+        """The same without the order of the source's columns, on which no model depends."""
+        columns = [[name, self.schema.kinds[name]] for name in self.schema.stored]
+        return self.to_dict() | {"schema": self.schema.to_dict() | {"columns": columns}}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "StoreSettings":
+        schema = Schema.from_dict(saved["schema"])
+        return cls(saved["model" if schema.target else "clustering"], schema, saved["scale"], saved.get("profiles"))
