@@ -59,9 +59,11 @@ def _push(
 @inline
 def _partition(table: Table, slots: np.ndarray, code: int, threshold: float, spare: np.ndarray) -> int:
     """Put the left child's rows first, and count them. Both sides keep their order, which the cache likes."""
+    for row in range(len(slots)):  # a pass of its own, so that no write waits for a value to come from memory
+        spare[row] = goes_right(table, slots[row], code, threshold)
     left = right = 0
-    for slot in slots:
-        side = goes_right(table, slot, code, threshold)
+    for row in range(len(slots)):
+        slot, side = slots[row], np.int64(spare[row])
         slots[np.uint64(left)] = spare[np.uint64(right)] = slot
         left, right = left + 1 - side, right + side
     move(slots, left, spare, 0, right)

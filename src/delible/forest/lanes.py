@@ -71,13 +71,14 @@ def rank(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def store_indices(_: Any, pointer: Any, lanes: Any) -> Any:
+def store_indices(_: Any, pointer: Any, at: Any, lanes: Any) -> Any:
     """Write whole numbers below 2³¹ to eight 32-bit integers on the stack."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(builder.fptosi(arguments[1], _I32), builder.bitcast(arguments[0], _I32.as_pointer()), align=4)
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), _I32.as_pointer())
+        builder.store(builder.fptosi(arguments[2], _I32), address, align=4)
 
-    return types.void(pointer, _FLOATS), emit
+    return types.void(pointer, types.int64, _FLOATS), emit
 
 
 @intrinsic

@@ -9,6 +9,7 @@ from delible.base import model
 from delible.base.labels import Classes
 from delible.base.model import Memos
 from delible.base.records import ArrayRecords, Batch
+from delible.compute.arrays import narrowest
 from delible.compute.threads import spread
 from delible.forest.grower import Grower
 from delible.forest.layout import Rules, blank
@@ -56,7 +57,8 @@ class Forest:
 
     def _rules(self, records: ArrayRecords) -> Rules:
         weight = math.fsum(self.classes.totals() * self._class_weights) if self.settings.min_weight_fraction_leaf else 0
-        return self.settings.rules(records.size, records.values.shape[1], len(self.classes), float(_coarse(weight)))
+        slots, width = records.values.shape
+        return self.settings.rules(records.size, width, len(self.classes), float(_coarse(weight)), slots)
 
     def _count(self, records: ArrayRecords, slots: np.ndarray, sign: int) -> bool:
         """Bring the classes and their weights up to date. True if a class came or went. A regression counts as one."""
@@ -115,7 +117,7 @@ class Model(model.Model[ArrayRecords, Forest]):
     memo_version = 1
 
     def new_records(self, batch: Batch) -> ArrayRecords:
-        return ArrayRecords(batch, self.threads)
+        return ArrayRecords(batch._replace(values=narrowest(batch.values)), self.threads)
 
     def new_state(self) -> Forest:
         return Forest(self.settings)

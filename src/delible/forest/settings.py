@@ -21,7 +21,8 @@ MOST_ROWS = 2**27
 MOST_HISTOGRAMS = 1_000_000
 
 _ANY = 2**62  # no limit
-# A node has a memo if it has a row for every few numbers in it. Smaller nodes are read again, to save memory.
+# A node has a memo if it has a row for every few numbers in it, and √n rows: a change regrows about that many anyway.
+# Smaller nodes are read again, to save memory.
 _MEMO_NUMBERS_PER_ROW = 3
 
 
@@ -58,8 +59,8 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         return {name: value.item() if isinstance(value, np.generic) else value for name, value in asdict(self).items()}
 
-    def rules(self, rows: int, width: int, classes: int, weight: float) -> Rules:
-        """What the kernels follow, for records of this shape and total weight."""
+    def rules(self, rows: int, width: int, classes: int, weight: float, slots: int) -> Rules:
+        """What the kernels follow, for records of this shape and total weight, in so many slots."""
         candidates, outputs = self._candidates(width), 1 if self.regression else max(classes, 1)
         if rows > MOST_ROWS:
             raise InputError(f"A forest takes at most {MOST_ROWS:,} rows, not {rows:,}.")
@@ -74,13 +75,8 @@ class Settings:
         header, group = padded(TOTALS + channels), HISTOGRAMS + channels * CHANNEL
         length = header + padded(candidates) // LANES * group
         min_weight = float(self.min_weight_fraction_leaf) * float(self.max_samples) * weight
-        limits = (
-            min(int(self.max_depth or _ANY), _ANY),
-            min_split,
-            min_leaf,
-            min_weight,
-            length // _MEMO_NUMBERS_PER_ROW,
-        )
+        memo_rows = max(length // _MEMO_NUMBERS_PER_ROW, math.isqrt(slots))
+        limits = min(int(self.max_depth or _ANY), _ANY), min_split, min_leaf, min_weight, memo_rows
         return Rules(candidates, outputs, bool(self.regression), *limits, channels, header, group, length)
 
     def _candidates(self, width: int) -> int:

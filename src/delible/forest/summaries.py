@@ -119,6 +119,24 @@ def _open_group(summary: np.ndarray, at: int, rules: Rules) -> None:
             clear(summary, at + HISTOGRAMS + channel * CHANNEL, CHANNEL)
 
 
+@inline
+def _add_rows(scratch: Scratch, count: int, rules: Rules, grids: Any, places: Any, live: Any, taken: int) -> None:
+    """Add the rows that were read to the histograms at `places`, for the `taken` lanes that `live` lists."""
+    cells, amounts = stack(512, np.int32), scratch.amounts
+    # Cells are found for 64 rows at a time: an addition whose address comes late would hold up all that follow it.
+    for first in range(0, count, 64):
+        rows = min(64, count - first)
+        for row in range(rows):
+            lanes = cells_of(load(scratch.values, (first + row) * LANES, LANES), grids[0], grids[1], grids[2])
+            store_indices(cells, row * LANES, lanes * splat(float(LANES)) + places)
+        for row in range(rows):
+            at = np.uint64(first + row)
+            target, weight, amount = amounts[at, 0], amounts[at, 1], amounts[at, 2]
+            for lane in range(taken):
+                cell = cells[row * LANES + live[lane]]
+                add_amounts(scratch.summary, cell, CHANNEL, rules, target, weight, amount, 1.0)
+
+
 @helper
 def scan(
     table: Table, slots: np.ndarray, key: np.uint64, known: int, rules: Rules, draws: Draws, scratch: Scratch
@@ -128,8 +146,8 @@ def scan(
     The first `known` of `draws.constants` are skipped unread. Others that prove constant join them, for the node's
     children, and their new number is returned.
     """
-    summary, amounts, width = scratch.summary, scratch.amounts, len(draws.features)
-    features, live, cells = stack(8, np.int64), stack(8, np.int64), stack(8, np.int32)
+    summary, width = scratch.summary, len(draws.features)
+    features, live = stack(8, np.int64), stack(8, np.int64)
     grids, places, ends = stack(40, np.float64), stack(8, np.float64), stack(24, np.float64)
     wanted = 1 if len(slots) == 2 else rules.candidates  # two rows part alike by any feature, and the first wins
     found = turn = 0
@@ -170,12 +188,8 @@ def scan(
                 places[lane], live[taken] = at + HISTOGRAMS, lane
                 found, taken = found + 1, taken + 1
 
-        for row in range(len(slots) if taken else 0):
-            lanes = cells_of(load(scratch.values, row * LANES, LANES), ranked, factors, firsts)
-            store_indices(cells, lanes * splat(float(LANES)) + load(places, 0, LANES))
-            target, weight, amount = amounts[row, 0], amounts[row, 1], amounts[row, 2]
-            for lane in range(taken):
-                add_amounts(summary, cells[live[lane]], CHANNEL, rules, target, weight, amount, 1.0)
+        if taken:
+            _add_rows(scratch, len(slots), rules, (ranked, factors, firsts), load(places, 0, LANES), live, taken)
     undo_draws(draws, turn)
     summary[FOUND] = found
     return known

@@ -114,18 +114,21 @@ def _unpack(sizes: np.ndarray, codes: np.ndarray, values: np.ndarray, nodes: np.
 
 @inline
 def _find_leaves(table: Table, slots: np.ndarray, nodes: np.ndarray, root: int, leaves: Any) -> None:
-    """Walk a block of rows down a level at a time, without a branch."""
-    walking, count = stack(256, np.int64), len(slots) if nodes[root].code >= 0 else 0
-    for row in range(len(slots)):
-        leaves[row], walking[row] = root, row
+    """Walk a block of rows down a level at a time, without a branch. Every few levels, drop those at a leaf."""
+    rows, walkers, places, count = stack(256, np.int64), stack(256, np.int64), stack(256, np.int64), len(slots)
+    for row in range(count):
+        rows[row], walkers[row], places[row] = row, slots[row], root
     while count:
+        for _ in range(4):
+            for turn in range(count):
+                node = nodes[np.uint64(places[turn])]
+                side = goes_right(table, walkers[turn], max(node.code, 0), node.value)
+                places[turn] += (node.code >= 0) + (node.skip - 1) * side  # a leaf's skip is 1
         left = 0
         for turn in range(count):
-            row = walking[turn]
-            node = nodes[np.uint64(leaves[row])]
-            leaves[row] += 1 + (node.skip - 1) * goes_right(table, slots[np.uint64(row)], node.code, node.value)
-            walking[left] = row
-            left += nodes[np.uint64(leaves[row])].code >= 0
+            row, walker, place = rows[turn], walkers[turn], places[turn]
+            leaves[row], rows[left], walkers[left], places[left] = place, row, walker, place
+            left += nodes[np.uint64(place)].code >= 0
         count = left
 
 
