@@ -51,15 +51,24 @@ def float_at(place):
     return math.copysign(struct.unpack("<d", struct.pack("<q", abs(place)))[0], place)
 
 
-class Grid(NamedTuple):
-    ranked: bool
-    stretch: float
-    level: int
+class Grid:
+    def __init__(self, word, low, high):
+        self.zone = None
+        if word >> 20 & 3 == 0:
+            self.zone = max((place_of(max(-low, high)) >> 52) - (4 << (word >> 22 & 3)), 0) << 40
+        stretch, self.offset = 1 + (word & 2**20 - 1) / 2**20, ((word >> 24 & 15) + 0.5) / 16
+        extent = max((self.position(high) - self.position(low)) * stretch * (16 / 15), 2**-300)
+        self.factor = math.ldexp(stretch, 4 - math.frexp(extent)[1])
+        self.first = math.floor(self.position(low) * self.factor + self.offset)
+
+    def position(self, value):
+        if self.zone is None:
+            return value
+        rank = place_of(value) >> 12
+        return 0 if abs(rank) <= self.zone else rank - math.copysign(self.zone, rank)
 
     def cell(self, value):
-        position = place_of(value) >> 12 if self.ranked else value
-        cell = math.floor(position * math.ldexp(self.stretch, -self.level))
-        return min(cell, -1) if position < 0 else cell
+        return min(math.floor(self.position(value) * self.factor + self.offset) - self.first, 15)
 
     def threshold(self, cell, below, above):
         """The least value in this cell or a later one, by bisection."""
@@ -70,17 +79,6 @@ class Grid(NamedTuple):
         return float_at(high)
 
 
-def grid_for(word, values):
-    """The coarsest grid on which the values span 8 cells, or else the finest."""
-    ranked, low, high = word >> 20 & 3 == 0, min(values), max(values)
-    coarsest = 53 if ranked else max(math.frexp(max(-low, high))[1] + 1, -304)
-    for level in range(coarsest if low < high else -304, -305, -1):
-        grid = Grid(ranked, 1 + (word & 2**20 - 1) / 2**20, level)
-        if grid.cell(high) - grid.cell(low) >= 8:
-            break
-    return grid
-
-
 def candidates(rows, key):
     """Yield each feature that is not constant, in the node's shuffled order, with its grid."""
     features = list(range(len(rows[0].values)))
@@ -89,10 +87,8 @@ def candidates(rows, key):
         other = turn + ((word >> 32) * (len(features) - turn) >> 32)
         features[turn], features[other] = features[other], features[turn]
         values = [value for row in rows if not math.isnan(value := row.values[features[turn]])]
-        if values:
-            grid = grid_for(word, values)
-            if len(values) < len(rows) or grid.cell(min(values)) < grid.cell(max(values)):
-                yield features[turn], grid
+        if values and (len(values) < len(rows) or min(values) < max(values)):
+            yield features[turn], Grid(word, min(values), max(values))
 
 
 def splits(rows, feature, grid):

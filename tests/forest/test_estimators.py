@@ -21,8 +21,8 @@ REPEATS = dict.fromkeys(
     "A repeated row has another id, and so is in other trees.",
 )
 GOLDEN = {
-    RandomForestClassifier: "d24c0fee4073211d0018655fb7e009417150f69ad10ad5cbda8aeeb9e7500a8f",
-    RandomForestRegressor: "f9807e336314e8bed988dd831d5b4ae2be0ca0a1d1983c6955ef591730506d5a",
+    RandomForestClassifier: "bce6d0d7a0ca0146357b324212adba77c41547b9c6818af1cd88234b7bd9bd0b",
+    RandomForestRegressor: "0be77eceac3a310413761e75dafe74b1681b2b12e242208c6e1ebcb488284744",
 }
 
 

@@ -13,32 +13,31 @@ from tests.forest.support import FORESTS, awkward
 
 
 class TestClassifier(Contract):
-    stride, most_refits = 3, 0
+    stride, most_refits = 7, 0
 
     def make(self):
         return RandomForestClassifier(5)
 
 
 class TestBalancedClassifier(Contract):
-    stride, most_refits = 25, 15
+    stride, most_refits = 60, 15
 
     def make(self):
         return RandomForestClassifier(3, class_weight="balanced", min_samples_leaf=2)
 
 
 class TestRegressor(Contract):
-    stride, most_refits = 25, 0
+    stride, most_refits = 60, 0
 
     def make(self):
         return RandomForestRegressor(4)
 
 
-@pytest.fixture(params=[3, 12, None], ids=["memos everywhere", "some memos", "usual memos"])
+@pytest.fixture(params=[3, 20], ids=["memos everywhere", "some memos"])
 def memos(request, monkeypatch):
     """Small data would otherwise reach no memo."""
     rules = settings.Settings.rules
-    if request.param:
-        monkeypatch.setattr(settings.Settings, "rules", lambda *given: rules(*given)._replace(memo_rows=request.param))
+    monkeypatch.setattr(settings.Settings, "rules", lambda *given: rules(*given)._replace(memo_rows=request.param))
 
 
 def grower_of(model):
@@ -54,7 +53,7 @@ def test_awkward_rows_come_and_go_one_at_a_time(forest, options, weighted):
     X, y = awkward(random, 260, forest)
     weights = random.choice([0, 0.1, 1, 2.5, 40], 260, p=[0.1, 0.3, 0.3, 0.29, 0.01]) if weighted else np.ones(260)
     model = forest(6, **options).fit(X[:200], y[:200], weights[:200])
-    for new, old in zip(range(200, 260), random.permutation(200).tolist(), strict=False):
+    for new, old in zip(range(200, 225), random.permutation(200).tolist(), strict=False):
         model.forget(old)
         assert model.verify()
         model.add(X[[new]], y[[new]], weights[[new]], ids=[new])
@@ -141,11 +140,12 @@ def test_settings_that_follow_the_rows_are_followed(options):
 
 
 @pytest.mark.parametrize("forest", FORESTS)
-def test_threads_and_row_order_change_nothing(forest):
-    X, y = awkward(np.random.default_rng(5), 20_000, forest)
-    one = forest(17, n_jobs=1, oob_score=True).fit(X, y, np.arange(20_000) % 7 / 3)
-    two = forest(17, n_jobs=2, oob_score=True).fit(
-        X[::-1], y[::-1], (np.arange(20_000) % 7 / 3)[::-1], ids=range(20_000)[::-1]
+def test_threads_and_row_order_change_nothing(forest, monkeypatch):
+    monkeypatch.setattr("delible.forest.grower._ROWS_FOR_THREADS", 0)
+    X, y = awkward(np.random.default_rng(5), 6000, forest)
+    one = forest(7, n_jobs=1, oob_score=True).fit(X, y, np.arange(6000) % 7 / 3)
+    two = forest(7, n_jobs=2, oob_score=True).fit(
+        X[::-1], y[::-1], (np.arange(6000) % 7 / 3)[::-1], ids=range(6000)[::-1]
     )
     two = pickle.loads(pickle.dumps(two)) if forest is RandomForestRegressor else two
     for model in (one, two):

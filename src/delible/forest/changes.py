@@ -12,21 +12,20 @@ from delible.exact.keys import branch, mix, uniform
 from delible.forest.grid import cells_of, draw, undo_draws
 from delible.forest.lanes import move
 from delible.forest.layout import (
-    BLANK,
+    AT_HIGH,
+    AT_LOW,
     CHANNEL,
     EXTREMES,
-    FACTOR,
     FEATURE,
-    FIRST,
     FOUND,
+    HIGH,
     HISTOGRAMS,
     HOLDERS,
     LEFT_ROWS,
     LINKS,
+    LOW,
     NODES,
-    RANKED,
     ROWS,
-    SPAN,
     STALE,
     TOTALS,
     Draws,
@@ -87,15 +86,15 @@ def _amend(memo: np.ndarray, table: Table, slot: int, target: float, weight: flo
         at, lane = rules.header + (candidate >> 3) * rules.group + (candidate & 7), candidate & 7
         if lane == 0:
             values = values_of(table, slot, to_int(load(memo, at + FEATURE, LANES)))
-            grids = load(memo, at + RANKED, LANES), load(memo, at + FACTOR, LANES), load(memo, at + FIRST, LANES)
-            store(cells, 0, LANES, cells_of(values, grids[0], grids[1], grids[2]))
-        cell, is_blank = cells[lane], np.isnan(value_at(table, slot, np.int64(memo[at + FEATURE])))
-        # Without a span, the grid is the finest, and says nothing of what a wider range would need.
-        if not (is_blank or 0 <= cell <= memo[at + SPAN]):
+            store(cells, 0, LANES, cells_of(values, memo, at))
+        value = value_at(table, slot, np.int64(memo[at + FEATURE]))
+        memo[at + AT_LOW] += sign * (value == memo[at + LOW])
+        memo[at + AT_HIGH] += sign * (value == memo[at + HIGH])
+        if value < memo[at + LOW] or value > memo[at + HIGH] or not memo[at + AT_LOW] or not memo[at + AT_HIGH]:
             return False
-        place = at + HISTOGRAMS + np.int64(cell) * LANES
-        add_amounts(memo, place, CHANNEL, rules, target, sign * weight, sign * amount, float(sign))
-        if (cell == 0 or cell == memo[at + SPAN] or cell == BLANK) and _is_empty(memo, place, rules):
+        cell = at + HISTOGRAMS + np.int64(cells[lane]) * LANES
+        add_amounts(memo, cell, CHANNEL, rules, target, sign * weight, sign * amount, float(sign))
+        if np.isnan(value) and _is_empty(memo, cell, rules):  # the feature may now be constant
             return False
     return True
 

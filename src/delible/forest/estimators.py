@@ -35,10 +35,7 @@ class _ExactForest(SupervisedEstimator):
         return values
 
     def _means(self, values: np.ndarray, forest: Forest) -> np.ndarray:
-        predictor = forest.grower.predictor()
-        if not predictor.sizes.any():
-            raise InputError("No tree has a row, so the forest cannot predict. Add rows, or raise max_samples.")
-        return predictor.predict(values, self._model.threads)
+        return forest.grower.predictor().predict(values, self._model.threads)
 
     @property
     def feature_importances_(self) -> np.ndarray:

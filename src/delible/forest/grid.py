@@ -1,8 +1,8 @@
 """A node's candidate features, and the grids that their thresholds come from.
 
-A grid's lines are multiples of a power of two, stretched by a keyed amount. The rows choose only the power: the
-coarsest at which their cells span at least 8. So a threshold shows no row's value, and since each cell is two of the
-next finer grid's, the power stays as long as the first and last cells stay occupied.
+A value's cell is ⌊position × factor + offset⌋. Its position is the value itself or, to suit heavy tails, its rank among
+all floats, less a dead zone around 0. The offset and the factor's digits are keyed. The rows choose only powers of two:
+the factor's, so that they span 8 to 16 cells, and the zone's. So a threshold shows no row's value, and seldom moves.
 """
 
 from typing import Any
@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from delible.compute.jit import inline
-from delible.compute.simd import as_bits, from_bits, if_less, splat
+from delible.compute.simd import LANES, as_bits, from_bits, if_less, load, splat, store
 from delible.exact.keys import branch
 from delible.forest.lanes import RANK_SHIFT, floor, power_below, rank
-from delible.forest.layout import BLANK, Draws
+from delible.forest.layout import BLANK, FACTOR, FIRST, HIGH, LOW, OFFSET, ZONE, Draws
 
 _FINEST_RANGE = 2.0**-300  # closer values get no finer grid, which keeps every product finite
+_OCTAVE = 2.0 ** (52 - RANK_SHIFT)  # the ranks from a power of two to the next
 
 
 @inline
@@ -35,56 +36,53 @@ def undo_draws(draws: Draws, turns: int) -> None:
 
 
 @inline
-def stretch_of(word: np.uint64) -> float:
-    return 1 + np.int64(word & np.uint64(2**20 - 1)) * 2.0**-20
+def _positions(values: Any, zones: Any) -> Any:
+    """A negative zone stands for a plain grid."""
+    ranks, lows = rank(values), splat(0.0) - zones
+    inside = if_less(ranks, zones, ranks, zones)
+    return if_less(zones, splat(0.0), values, ranks - if_less(lows, inside, inside, lows))
 
 
 @inline
-def is_ranked(word: np.uint64) -> float:
-    """1 for one candidate in four, whose grid is over the values' ranks, which suits heavy tails."""
-    return 1.0 if (word >> np.uint64(20)) & np.uint64(3) == 0 else 0.0
+def fit_grids(words: Any, grids: Any) -> None:
+    """Complete a group's grids, from each lane's hash and its least and greatest value."""
+    for lane in range(LANES):
+        word = np.int64(words[lane])
+        grids[FACTOR + lane] = 1 + (word & (2**20 - 1)) * 2.0**-20
+        # One in four is ranked, down to 4, 8, 16 or 32 octaves below the largest value.
+        grids[ZONE + lane] = 4 << ((word >> 22) & 3) if (word >> 20) & 3 == 0 else 0
+        grids[OFFSET + lane] = (((word >> 24) & 15) + 0.5) / 16  # or else every tree would cut centred data at 0
+    lows, highs, zero = load(grids, LOW, LANES), load(grids, HIGH, LANES), splat(0.0)
+    octaves, stretches = load(grids, ZONE, LANES), load(grids, FACTOR, LANES)
+    zones = floor(rank(if_less(highs, zero - lows, zero - lows, highs)) * splat(1 / _OCTAVE)) - octaves
+    zones = if_less(zero, octaves, if_less(zero, zones, zones, zero) * splat(_OCTAVE), splat(-1.0))
+    lows, finest = _positions(lows, zones), splat(_FINEST_RANGE)
+    ranges = (_positions(highs, zones) - lows) * stretches * splat(16 / 15)
+    factors = stretches * (splat(8.0) / power_below(if_less(finest, ranges, ranges, finest)))
+    store(grids, ZONE, LANES, zones)
+    store(grids, FACTOR, LANES, factors)
+    store(grids, FIRST, LANES, floor(lows * factors + load(grids, OFFSET, LANES)))
 
 
 @inline
-def _positions(values: Any, ranked: Any) -> Any:
-    return if_less(splat(0.0), ranked, rank(values), values)
+def cells_of(values: Any, grids: Any, at: int) -> Any:
+    """The cells of eight values, counted from their grids' first. Only rounding could take one past the last."""
+    lines = _positions(values, load(grids, at + ZONE, LANES)) * load(grids, at + FACTOR, LANES)
+    cells, last = floor(lines + load(grids, at + OFFSET, LANES)) - load(grids, at + FIRST, LANES), splat(BLANK - 1.0)
+    return if_less(values, splat(np.inf), if_less(cells, last, cells, last), splat(float(BLANK)))
 
 
 @inline
-def _cells(positions: Any, factors: Any) -> Any:
-    # The nudge keeps a negative position below the line at 0 even if its product underflows.
-    return floor(positions * factors + if_less(positions, splat(0.0), splat(-(2.0**-1000)), splat(0.0)))
-
-
-@inline
-def cells_of(values: Any, ranked: Any, factors: Any, firsts: Any) -> Any:
-    """The cells of eight values, counted from their grids' first."""
-    return if_less(values, splat(np.inf), _cells(_positions(values, ranked), factors) - firsts, splat(float(BLANK)))
-
-
-@inline
-def grids_for(lows: Any, highs: Any, ranked: Any, stretches: Any) -> tuple[Any, Any, Any]:
-    """The cells per unit, the first cell and the span of each lane's grid."""
-    lows, highs = _positions(lows, ranked), _positions(highs, ranked)
-    ranges, finest = highs * stretches - lows * stretches, splat(_FINEST_RANGE)
-    factors = stretches * (splat(4.0) / power_below(if_less(finest, ranges, ranges, finest)))
-    for _ in range(2):
-        factors = if_less(_cells(highs, factors) - _cells(lows, factors), splat(8.0), factors + factors, factors)
-    firsts = _cells(lows, factors)
-    return factors, firsts, _cells(highs, factors) - firsts
-
-
-@inline
-def threshold_at(cell: int, ranked: float, factor: float, first: float) -> float:
-    """The least value that lies in this cell or a later one."""
-    position = (first + cell) / factor
-    if position != 0:
-        up = 1 if position > 0 else -1
-        while np.floor(position * factor) - first < cell:
-            position = from_bits(as_bits(position) + up)
-        while np.floor(from_bits(as_bits(position) - up) * factor) - first >= cell:
-            position = from_bits(as_bits(position) - up)
-    if not ranked:
+def threshold_at(cell: int, grids: np.ndarray, at: int) -> float:
+    """The least value that lies in this cell or a later one, for the lane at `at`."""
+    zone, factor, offset, first = grids[at + ZONE], grids[at + FACTOR], grids[at + OFFSET], grids[at + FIRST]
+    position = (first + cell - offset) / factor  # never 0, and right but for rounding
+    up = 1 if position > 0 else -1
+    while np.floor(position * factor + offset) - first < cell:
+        position = from_bits(as_bits(position) + up)
+    while np.floor(from_bits(as_bits(position) - up) * factor + offset) - first >= cell:
+        position = from_bits(as_bits(position) - up)
+    if zone < 0:
         return position
-    place = np.int64(np.ceil(position)) << RANK_SHIFT
+    place = np.int64(np.ceil(position) + up * zone) << RANK_SHIFT
     return from_bits(place) if place >= 0 else -from_bits(-place)

@@ -35,8 +35,8 @@ class Grower:
     def _new_space(self) -> tuple[Draws, Scratch]:
         width, rows = self.table.wide.shape[1], len(self.outcomes)
         draws = Draws(np.arange(width), np.zeros(width, np.uint64), np.zeros(width, bool), np.zeros(width, np.int64))
-        arrays = blank(self.rules.length, float), blank(LANES * rows, float), blank((rows, 3), float)
-        return draws, Scratch(*arrays, blank(rows, np.uint32), blank(2 * rows, NODE), blank(rows + 1, TASK))
+        arrays = blank(float, self.rules.length), blank(float, LANES * rows), blank(float, rows, 3)
+        return draws, Scratch(*arrays, blank(np.uint32, rows), blank(NODE, 2 * rows), blank(TASK, rows + 1))
 
     def load(self, saved: Predictor) -> None:
         """Take the nodes that these rows are known to give. Memos come back as changes reach them."""
@@ -80,6 +80,6 @@ def _new_trees(keys: np.ndarray, rules: Rules, rows: int) -> Trees:
     count, memos = len(keys), 4 * rows // rules.memo_rows + 1
     sizes, free = np.zeros((count, 3), np.int64), np.tile(np.arange(memos, 0, -1, dtype=np.int32), (count, 1))
     sizes[:, FREE] = memos
-    nodes, order = blank((count, 2 * rows), NODE), blank((count, rows), np.uint32)
-    links = blank((count, (memos + 1) * LINKS), np.int32)
-    return Trees(keys, sizes, nodes, order, blank((count, memos + 1, rules.length), float), links, free)
+    nodes, order = blank(NODE, count, 2 * rows), blank(np.uint32, count, rows)
+    links = blank(np.int32, count, (memos + 1) * LINKS)
+    return Trees(keys, sizes, nodes, order, blank(float, count, memos + 1, rules.length), links, free)

@@ -99,6 +99,22 @@ def _release(memos: np.ndarray, links: np.ndarray, free: np.ndarray, sizes: np.n
         at += 1
 
 
+@helper
+def _update_memo(
+    memos: np.ndarray, links: np.ndarray, free: np.ndarray, sizes: np.ndarray, link: int, wanted: bool, kept: bool
+) -> int:
+    """Give a node a memo or take it away, and return it. The memos below stay only if the children are `kept`."""
+    if not wanted:
+        _release(memos, links, free, sizes, link)
+    elif not links[link] and sizes[FREE]:
+        sizes[FREE] -= 1
+        links[link] = free[sizes[FREE]]
+    elif links[link] and not kept:
+        for side in range(2):
+            _release(memos, links, free, sizes, links[link] * LINKS + side)
+    return links[link]
+
+
 @inline
 def _splice(nodes: np.ndarray, size: int, at: int, old: int, grown: np.ndarray, new: int) -> int:
     """Put `new` grown nodes in the place of `old` ones, and return the tree's size."""
@@ -126,8 +142,9 @@ def settle_trees(
         sizes, nodes, order = trees.sizes[tree], trees.nodes[tree], trees.order[tree]
         memos, links, free = trees.memos[tree], trees.links[tree], trees.free[tree]
         if not sizes[ROWS]:
-            _release(memos, links, free, sizes, 0)
-            sizes[NODES] = _splice(nodes, sizes[NODES], 0, sizes[NODES], scratch.nodes, 0)
+            _release(memos, links, free, sizes, np.int64(0))
+            clear(nodes, 0, sizes[NODES])
+            sizes[NODES] = 0
             continue
         _push(tasks, 0, (0, sizes[ROWS]), (0, trees.keys[tree], 0), (-1, sizes[NODES], 0))
         waiting, known, at, written = 1, 0, 0, nodes
@@ -164,15 +181,7 @@ def settle_trees(
             if not kept and before < 0:
                 before, place, replaced, written, at = waiting, at, old, scratch.nodes, 0
 
-            if memo and (code < 0 or not is_large):
-                _release(memos, links, free, sizes, link)
-                memo = 0
-            elif memo and not kept:
-                for side in range(2):
-                    _release(memos, links, free, sizes, memo * LINKS + side)
-            elif not memo and code >= 0 and is_large and sizes[FREE]:
-                sizes[FREE] -= 1
-                memo = links[link] = free[sizes[FREE]]
+            memo = _update_memo(memos, links, free, sizes, link, is_large and code >= 0, kept) if link >= 0 else 0
 
             if code < 0:
                 at = write_leaf(summary, scratch.amounts, len(slots), rules, written, at)

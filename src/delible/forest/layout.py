@@ -13,6 +13,7 @@ A **memo** is the summary of a large node, kept so that a change need not read t
 a memo are in order, left child first. A node without one has no memo below it, and its rows are in any order.
 """
 
+import math
 import mmap
 from typing import Any, NamedTuple
 
@@ -29,8 +30,8 @@ NO_SPLIT = -1
 
 # The header: the greatest −target, target and weight; how many rows hold each; the candidates; each channel's total.
 EXTREMES, HOLDERS, FOUND, TOTALS = 0, 3, 6, 7
-# A group: each lane's feature, whether it is ranked, its cells per unit, its first cell and its last; the histograms.
-FEATURE, RANKED, FACTOR, FIRST, SPAN, HISTOGRAMS = range(0, 6 * LANES, LANES)
+# A group: each lane's grid (see `grid.py`); its feature; its least and greatest value, and how many rows hold each.
+ZONE, FACTOR, OFFSET, FIRST, FEATURE, LOW, HIGH, AT_LOW, AT_HIGH, HISTOGRAMS = range(0, 10 * LANES, LANES)
 BLANK = 16  # the last cell
 CHANNEL = (BLANK + 1) * LANES
 
@@ -94,9 +95,9 @@ class Scratch(NamedTuple):
     tasks: np.ndarray
 
 
-def blank(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+def blank(dtype: Any, *shape: int) -> np.ndarray:
     """Zeros that take memory only where they are written, and that go back to the system, not the heap, when freed."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     return np.ndarray(shape, dtype, mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY))
 
 

@@ -43,7 +43,7 @@ class Forest:
         if self._is_grown:
             self.grower.settle(is_fit=False)
             return False
-        slots, outcomes = records.members(), blank((len(records.alive), 2), float)
+        slots, outcomes = records.members(), blank(float, len(records.alive), 2)
         if not self._is_counted:
             self._count(records, slots, 1)
         outcomes[slots] = self._outcomes(records, slots)

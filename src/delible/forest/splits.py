@@ -15,16 +15,13 @@ from delible.forest.layout import (
     BLANK,
     CHANNEL,
     EXTREMES,
-    FACTOR,
     FEATURE,
-    FIRST,
     FOUND,
     HISTOGRAMS,
     KINDS,
     LAST,
     MORE,
     NO_SPLIT,
-    RANKED,
     TOTALS,
     WHOLE,
     Rules,
@@ -107,7 +104,7 @@ def _split_at(summary: np.ndarray, at: int, cut: int, weights: Any, total: float
     if following == BLANK:
         return code, np.inf
     middle = (last + 1 + following) >> 1
-    return code, threshold_at(middle, summary[at + RANKED], summary[at + FACTOR], summary[at + FIRST])
+    return code, threshold_at(middle, summary, at)
 
 
 @helper

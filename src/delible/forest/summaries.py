@@ -10,19 +10,19 @@ import numpy as np
 
 from delible.compute.jit import helper, inline
 from delible.compute.simd import LANES, as_bits, from_bits, if_less, load, splat, stack, store
-from delible.forest.grid import cells_of, draw, grids_for, is_ranked, stretch_of, undo_draws
+from delible.forest.grid import cells_of, draw, fit_grids, undo_draws
 from delible.forest.lanes import clear, gather, store_indices
 from delible.forest.layout import (
+    AT_HIGH,
+    AT_LOW,
     CHANNEL,
     EXTREMES,
-    FACTOR,
     FEATURE,
-    FIRST,
     FOUND,
+    HIGH,
     HISTOGRAMS,
     HOLDERS,
-    RANKED,
-    SPAN,
+    LOW,
     TOTALS,
     Draws,
     Rules,
@@ -100,14 +100,28 @@ def values_of(table: Table, slot: int, features: Any) -> Any:
 
 
 @inline
-def _read(table: Table, slots: np.ndarray, features: Any, values: np.ndarray) -> tuple[Any, Any, Any]:
-    """Copy eight features of the rows. Returns their least and greatest values, and sums that are NaN given a blank."""
+def _read(table: Table, slots: np.ndarray, features: Any, values: np.ndarray, grids: Any) -> Any:
+    """Copy eight features of the rows, and note their least and greatest. Returns sums that are NaN given a blank."""
     lows, highs, sums = splat(np.inf), splat(-np.inf), splat(0.0)
     for row in range(len(slots)):
         lanes = values_of(table, slots[row], features)
         store(values, row * LANES, LANES, lanes)
         lows, highs, sums = if_less(lanes, lows, lanes, lows), if_less(highs, lanes, lanes, highs), sums + lanes
-    return lows, highs, sums
+    store(grids, LOW, LANES, lows)
+    store(grids, HIGH, LANES, highs)
+    return sums
+
+
+@inline
+def _count_at_ends(values: np.ndarray, count: int, grids: Any) -> None:
+    lows, highs, one = load(grids, LOW, LANES), load(grids, HIGH, LANES), splat(1.0)
+    present = above = below = zero = splat(0.0)
+    for row in range(count):
+        lanes = load(values, row * LANES, LANES)
+        present = present + if_less(lanes, splat(np.inf), one, zero)
+        above, below = above + if_less(lows, lanes, one, zero), below + if_less(lanes, highs, one, zero)
+    store(grids, AT_LOW, LANES, present - above)
+    store(grids, AT_HIGH, LANES, present - below)
 
 
 @inline
@@ -127,7 +141,7 @@ def _add_rows(scratch: Scratch, count: int, rules: Rules, grids: Any, places: An
     for first in range(0, count, 64):
         rows = min(64, count - first)
         for row in range(rows):
-            lanes = cells_of(load(scratch.values, (first + row) * LANES, LANES), grids[0], grids[1], grids[2])
+            lanes = cells_of(load(scratch.values, (first + row) * LANES, LANES), grids, 0)
             store_indices(cells, row * LANES, lanes * splat(float(LANES)) + places)
         for row in range(rows):
             at = np.uint64(first + row)
@@ -147,49 +161,38 @@ def scan(
     children, and their new number is returned.
     """
     summary, width = scratch.summary, len(draws.features)
-    features, live = stack(8, np.int64), stack(8, np.int64)
-    grids, places, ends = stack(40, np.float64), stack(8, np.float64), stack(24, np.float64)
-    wanted = 1 if len(slots) == 2 else rules.candidates  # two rows part alike by any feature, and the first wins
+    features, words, live = stack(8, np.int64), stack(8, np.uint64), stack(8, np.int64)
+    grids, places, sums = stack(72, np.float64), stack(8, np.float64), stack(8, np.float64)
     found = turn = 0
-    while found < wanted and turn < width:
-        store(features, 0, LANES, splat(0))
+    while found < rules.candidates and turn < width:
+        for lane in range(LANES):
+            features[lane] = words[lane] = places[lane] = 0
         drawn = 0
         while drawn < LANES and turn < width:
-            features[drawn], word = draw(draws, key, turn)
-            grids[RANKED + drawn], grids[FACTOR + drawn] = is_ranked(word), stretch_of(word)
+            features[drawn], words[drawn] = draw(draws, key, turn)
             drawn, turn = drawn + (not draws.is_constant[np.uint64(features[drawn])]), turn + 1
-        for lane in range(drawn, LANES):
-            grids[RANKED + lane], grids[FACTOR + lane] = 0, 1
+        store(sums, 0, LANES, _read(table, slots, load(features, 0, LANES), scratch.values, grids))
+        fit_grids(words, grids)
+        if len(slots) >= rules.memo_rows:
+            _count_at_ends(scratch.values, len(slots), grids)
 
-        lows, highs, sums = _read(table, slots, load(features, 0, LANES), scratch.values)
-        ranked = load(grids, RANKED, LANES)
-        factors, firsts, spans = grids_for(lows, highs, ranked, load(grids, FACTOR, LANES))
-        store(grids, FACTOR, LANES, factors)
-        store(grids, FIRST, LANES, firsts)
-        store(grids, SPAN, LANES, spans)
-        store(ends, 0, LANES, lows)
-        store(ends, LANES, LANES, highs)
-        store(ends, 2 * LANES, LANES, sums)
-
-        store(places, 0, LANES, splat(0.0))
         taken = 0
         for lane in range(drawn):
-            low, high, has_blank = ends[lane], ends[LANES + lane], np.isnan(ends[2 * LANES + lane])
-            if low > high or (low == high and not has_blank):
+            low, high = grids[LOW + lane], grids[HIGH + lane]
+            if low > high or (low == high and not np.isnan(sums[lane])):
                 draws.is_constant[features[lane]], draws.constants[known] = True, features[lane]
                 known += 1
-            elif found < wanted and (has_blank or grids[SPAN + lane] > 0):
+            elif found < rules.candidates:
                 at = rules.header + (found >> 3) * rules.group + (found & 7)
                 if found & 7 == 0:
                     _open_group(summary, at, rules)
                 grids[FEATURE + lane] = features[lane]
-                for field in range(0, HISTOGRAMS, LANES):
+                for field in range(0, HISTOGRAMS if len(slots) >= rules.memo_rows else LOW, LANES):
                     summary[np.uint64(at + field)] = grids[field + lane]
                 places[lane], live[taken] = at + HISTOGRAMS, lane
                 found, taken = found + 1, taken + 1
-
         if taken:
-            _add_rows(scratch, len(slots), rules, (ranked, factors, firsts), load(places, 0, LANES), live, taken)
+            _add_rows(scratch, len(slots), rules, grids, load(places, 0, LANES), live, taken)
     undo_draws(draws, turn)
     summary[FOUND] = found
     return known

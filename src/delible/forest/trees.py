@@ -24,7 +24,9 @@ class Predictor(NamedTuple):
     outputs: int
 
     def predict(self, values: np.ndarray, threads: int = 1) -> np.ndarray:
-        """The trees' mean for each row, of shape (rows, outputs). With no tree to ask: 0, or equal shares."""
+        """The trees' mean for each row, of shape (rows, outputs)."""
+        if not self.sizes.any():
+            raise InputError("No tree has a row, so the forest cannot predict. Add rows, or raise max_samples.")
         table = table_of(np.require(values, "f" if np.can_cast(values.dtype, "f") else "d", ["C", "A"]))
         starts, sums = self.starts[self.sizes > 0], np.zeros((len(values), self.outputs))
 
@@ -33,7 +35,7 @@ class Predictor(NamedTuple):
                 vote(table, np.arange(first, min(first + _BATCH, part.stop), dtype=np.uint32), self.nodes, starts, sums)
 
         spread(vote_on, split(len(values), 10 * len(starts), threads), threads)
-        return sums / len(starts) if len(starts) else sums
+        return sums / len(starts)
 
     def packed(self, width: int) -> dict[str, np.ndarray]:
         """The saved form: each tree's size, each node's code, and each value but the 1 of a leaf with one class."""
@@ -82,7 +84,7 @@ def _pack(nodes: np.ndarray, starts: np.ndarray, sizes: np.ndarray, codes: np.nd
     for tree in range(len(starts)):
         for node in nodes[starts[tree] : starts[tree] + sizes[tree]]:
             codes[count], values[kept] = node.code, node.value
-            count, kept = count + 1, kept + ((node.code >= 0) | ((-1 - node.code) % KINDS != WHOLE))
+            count, kept = count + 1, kept + (_kind(node.code) != WHOLE)
     return kept
 
 
