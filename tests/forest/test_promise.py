@@ -160,7 +160,7 @@ def test_threads_and_row_order_change_nothing(forest, monkeypatch):
 @pytest.mark.usefixtures("memos")
 def test_nothing_of_an_erased_person_stays_in_memory():
     X, y = awkward(np.random.default_rng(6), 500, RandomForestRegressor)
-    X[:, 0], y[3] = np.arange(500) + 0.123456789, 98765.4321
+    X[3, 0], y[3] = 12.3456789, 98765.4321  # extremes, which memos hold
     model = RandomForestRegressor(8, max_samples=1.0, max_features=None).fit(X, y)
 
     def traces():
@@ -168,7 +168,7 @@ def test_nothing_of_an_erased_person_stays_in_memory():
         arrays = [*grower.trees, grower.outcomes, *(array for _, scratch in grower._spaces for array in scratch)]
         return [any(value.tobytes() in array.tobytes() for array in arrays) for value in (X[3, 0], y[3])]
 
-    assert traces() == [False, True]
+    assert traces() == [True, True]
     model.forget(3)
     assert traces() == [False, False]
     trees = grower_of(model).trees
