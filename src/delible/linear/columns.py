@@ -51,6 +51,10 @@ class Columns:
         """Whether the current rows have another origin."""
         return self._ranges.origin().tobytes() != self._centre.tobytes()
 
+    def spans(self) -> np.ndarray:
+        """How far each column's values reach from the origin."""
+        return (self._ranges.tops - [self.origin, -self.origin]).max(axis=0)
+
     def penalties(self, total_weight: float = 0.0) -> np.ndarray:
         """Each coefficient's. Given the rows' total weight, none is less than `LEAST_PENALTY` allows."""
         if self._moments is None:
@@ -73,21 +77,21 @@ class _Ranges:
 
     def __init__(self, part: Part) -> None:
         shape = (2, padded(part.values.shape[1] + 1))
-        self._tops, self._holders = np.full(shape, -np.inf), np.zeros(shape)
+        self.tops, self._holders = np.full(shape, -np.inf), np.zeros(shape)
         self.amend(part, 1)
 
     def amend(self, part: Part, sign: int) -> None:
-        self.unknown = _count_holders(part.values, part.slots, float(sign), self._tops, self._holders)
+        self.unknown = _count_holders(part.values, part.slots, float(sign), self.tops, self._holders)
 
     def merge(self, other: Self) -> Self:
-        tops = np.maximum(self._tops, other._tops)
-        self._holders = self._holders * (self._tops == tops) + other._holders * (other._tops == tops)
-        self._tops = tops
+        tops = np.maximum(self.tops, other.tops)
+        self._holders = self._holders * (self.tops == tops) + other._holders * (other.tops == tops)
+        self.tops = tops
         return self
 
     def origin(self) -> np.ndarray:
-        origin = np.zeros(self._tops.shape[1])
-        _write_origin(self._tops, origin)
+        origin = np.zeros(self.tops.shape[1])
+        _write_origin(self.tops, origin)
         return origin
 
 

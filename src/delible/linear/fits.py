@@ -84,9 +84,9 @@ def _terms(part: Part, signs: np.ndarray | None, grouped: bool, sign: int) -> Te
 
 class _LogisticFit(Fit):
     def _fit(self, rows: Rows, start: Solution | None) -> None:
-        count, width, origin = len(self._classes), self._shape.width, self.columns.origin
+        count = len(self._classes)
         self._codes = range(count) if count > 2 else range(1, count)
-        self._problems = [OneAgainstRest(code, origin, width, self._settings.balanced) for code in self._codes]
+        self._problems = [OneAgainstRest(code, self.columns, self._settings.balanced) for code in self._codes]
         penalties, sides, starts = self._penalties(), self._sides(), self._starts(start)
         for problem, pair, first in zip(self._problems, sides, starts, strict=True):
             problem.fit(rows, pair, penalties, first)

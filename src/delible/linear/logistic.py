@@ -17,6 +17,7 @@ import numpy as np
 from delible.errors import InputError
 from delible.linear.bands import Band
 from delible.linear.cells import Moves, Problem, add_rows, move_rows, move_rows_and_measure
+from delible.linear.columns import Columns
 from delible.linear.equations import Equations
 from delible.linear.line import broken_line
 from delible.linear.rows import Part, Rows, merged
@@ -31,10 +32,10 @@ _TOLERANCE = 3e-4
 class OneAgainstRest:
     """`equations` has every row in the cell that `coefficients` put it in."""
 
-    def __init__(self, code: int, origin: np.ndarray, width: int, grouped: bool) -> None:
+    def __init__(self, code: int, columns: Columns, grouped: bool) -> None:
+        self._columns, self._unknowns, origin = columns, columns.width + 1, columns.origin
         self._first = self._problem = Problem(code, origin, broken_line(0), grouped)
-        self._blank = Equations(origin, width + 1, 1, 1 + grouped)
-        self._unknowns = width + 1
+        self._blank = Equations(origin, self._unknowns, 1, 1 + grouped)
         self._equations = self._blank.blank()
         self._band: Band | None = None
         self.coefficients = np.zeros_like(origin)
@@ -43,8 +44,8 @@ class OneAgainstRest:
         """`sides` has the weights of the rest and of the class. `start` changes only how long it takes."""
         objective = Objective(rows, self._first, sides, penalties)
         if not start[: self._unknowns - 1].any() and (sample := objective.on_a_sample()):
-            start = approach(sample, start, 0.02)
-        self.coefficients = approach(objective, start, _TOLERANCE)
+            start = approach(sample, start, self._columns.spans(), 0.02)
+        self.coefficients = approach(objective, start, self._columns.spans(), _TOLERANCE)
         self._try_lines(objective, 0)
 
     def amend(self, part: Part, sign: int) -> None:
@@ -89,9 +90,9 @@ class OneAgainstRest:
             if self.coefficients is not solved:
                 start = self.coefficients
                 if may_search and not number:
-                    nearer = approach(objective, start, _TOLERANCE)
+                    nearer = approach(objective, start, self._columns.spans(), _TOLERANCE)
                 else:
-                    nearer, _ = objective.backtrack(start, objective.at(start), solved - start)
+                    nearer = objective.backtrack(start, solved - start)
                 self._move_to(nearer, objective.rows, math.inf)
         raise _unsolvable()
 

@@ -1,6 +1,7 @@
 """Getting near a logistic regression's optimum quickly. It only proposes, so its arithmetic may be inexact.
 
 This is Newton's method with a sampled Hessian, which is kept once the steps are short, and corrected as in L-BFGS.
+Steps are damped as by Levenberg, in proportion to each column's span: a rare column's would otherwise leap far.
 """
 
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
 from delible.compute.jit import kernel
-from delible.compute.simd import LANES, load, muladd, splat, store
+from delible.compute.simd import LANES, lane_sum, load, muladd, splat, store
 from delible.linear.cells import Problem
 from delible.linear.line import LOSS, PULL, ROOT, cell_at
 from delible.linear.rows import Part, Rows, RowsInMemory, centred, gather, margin, merged
 
-_MOST_STEPS = 100
+_MOST_STEPS = 60
 _SAMPLE_VALUES = 4_000_000
 
 
@@ -52,16 +53,15 @@ class Objective(NamedTuple):
             np.fill_diagonal(slope.hessian, np.where(diagonal > 0, diagonal, 1))
         return slope
 
-    def backtrack(
-        self, start: np.ndarray, here: Slope, step: np.ndarray, hessian: bool = False
-    ) -> tuple[np.ndarray, Slope]:
-        """As much of a step as lowers the loss, and the slope there."""
+    def backtrack(self, start: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Take as much of a step as lowers the loss."""
+        here = self.at(start)
         for _ in range(100):
-            there, fall = self.at(start + step, hessian), -(here.gradient @ step)
+            there, fall = self.at(start + step), -(here.gradient @ step)
             if there.loss <= here.loss * (1 + 1e-12) - 1e-4 * fall or there.gradient @ step <= 0:
                 break
             step = step * np.clip(np.nan_to_num(fall / 2 / (there.loss - here.loss + fall)), 0.1, 0.5)
-        return start + step, there
+        return start + step
 
     def on_a_sample(self) -> "Objective | None":
         """Much the same objective on rows that are few and in memory, if there are enough to leave most out."""
@@ -74,22 +74,27 @@ class Objective(NamedTuple):
         return self._replace(rows=RowsInMemory(Part(np.arange(len(codes), dtype=np.uint32), values, codes, weights)))
 
 
-def approach(objective: Objective, coefficients: np.ndarray, tolerance: float) -> np.ndarray:
-    """Descend until a step moves the margins that matter by about `tolerance`."""
+def approach(objective: Objective, coefficients: np.ndarray, spans: np.ndarray, tolerance: float) -> np.ndarray:
+    """Descend until a step moves the margins that matter by about `tolerance`. `spans` are the columns' sizes."""
     here = objective.at(coefficients, hessian=True)
     history: list[tuple[np.ndarray, np.ndarray]] = []
+    damping = ordinary = 4 * here.curvature / objective.rows.size
     for _ in range(_MOST_STEPS):
         if here.hessian is not None:
-            factor, history = factorised(here.hessian), []
-        step = -_corrected(factor, history, here.gradient)
-        reach = np.sqrt(abs(here.gradient @ step) / max(here.curvature, 1e-300))
-        if reach < tolerance or not step.any():
+            hessian, history, here.hessian = here.hessian, [], None
+        step = -_corrected(factorised(hessian + np.diag(damping * spans**2)), history, here.gradient)
+        fall = -(here.gradient @ step)
+        if not fall > tolerance**2 * here.curvature:
             return coefficients + step
-        moved, there = objective.backtrack(coefficients, here, step, hessian=reach > 0.5 or len(history) > 15)
-        if (moved - coefficients) @ (there.gradient - here.gradient) <= 0:
-            break  # rounding has the last word
-        history.append((moved - coefficients, there.gradient - here.gradient))
-        coefficients, here = moved, there
+        there = objective.at(coefficients + step, hessian=fall > here.curvature / 4 or len(history) >= 4)
+        if not here.loss - there.loss > fall / 100:
+            damping = max(8 * damping, ordinary / 1000, fall / max((step * spans) @ (step * spans), 1) / 10)
+            continue
+        if here.loss - there.loss > 0.3 * fall:
+            damping /= 3
+        if step @ (change := there.gradient - here.gradient) > 0:
+            history.append((step, change))
+        coefficients, here = coefficients + step, there
     return coefficients
 
 
@@ -113,13 +118,15 @@ def _every(part: Part, stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _measure(part: Part, problem: Problem, sides: np.ndarray, coefficients: np.ndarray, share: float) -> Slope:
-    """The Hessian is from up to `share` of the rows, those with the most curvature first. Its diagonal is from all."""
+    """The Hessian is from up to `share` of the rows, chosen by their part in its diagonal, which is from all."""
     sums, curvatures = np.zeros((2, len(coefficients))), np.empty(len(part.slots) if share else 0)
     loss, curvature = _add_slopes(*part, *problem[:3], sides, coefficients, sums, curvatures)
     if not share:
         return Slope(loss, curvature, sums[0], None)
-    slots = part.slots.copy()
-    count = _thin(slots, curvatures, curvature / max(share * len(slots), 1) if share < 1 else 0.0)
+    slots, count = part.slots.copy(), len(part.slots)
+    if share < 1:
+        factors = share * count / len(coefficients) / np.maximum(sums[1], 1e-250)
+        count = _thin(part.values, slots, problem.origin, factors, curvatures)
     hessian = np.zeros((len(coefficients),) * 2)
     for first in range(0, count, 4096):
         some = slice(first, min(first + 4096, count))
@@ -166,12 +173,20 @@ def _add_slopes(
 
 
 @kernel
-def _thin(slots: np.ndarray, curvatures: np.ndarray, least: float) -> int:
-    """Let one row stand for each `least` of the curvature of the rows that have less. Gives how many are left."""
+def _thin(
+    values: np.ndarray, slots: np.ndarray, origin: np.ndarray, factors: np.ndarray, curvatures: np.ndarray
+) -> int:
+    """Keep each row with a chance of its curvature times its squares by `factors`. Gives how many are left."""
     count, owed = 0, 0.0
     for at in range(len(slots)):
-        owed += min(curvatures[at], least)
-        if curvatures[at] > 0 and owed >= least:
-            slots[count], curvatures[count] = slots[at], max(curvatures[at], least)
-            count, owed = count + 1, owed - least
+        if curvatures[at] > 0:
+            size = splat(0.0)
+            for column in range(0, len(origin), LANES):
+                lanes = centred(values, slots[at], origin, column)
+                size = muladd(lanes * lanes, load(factors, column, LANES), size)
+            chance = min(1.0, curvatures[at] * lane_sum(size))
+            owed += chance
+            if owed >= 1:
+                slots[count], curvatures[count] = slots[at], curvatures[at] / chance
+                count, owed = count + 1, owed - 1
     return count
