@@ -64,13 +64,6 @@ class Columns:
         _adjust_penalties(moments.sums, moments.window, moments.count, shift, self.settings.scale, least, penalties)
         return penalties
 
-    def deviations(self) -> np.ndarray:
-        """Each column's standard deviation, or 1 if it is constant. Only for a model that keeps the moments."""
-        assert self._moments is not None
-        moments, variances = self._moments, np.ones_like(self.origin)
-        _adjust_penalties(moments.sums, moments.window, moments.count, self.origin, True, 0.0, variances)
-        return np.sqrt(variances[: self.width])
-
 
 class _Ranges:
     """Each column's greatest value and the greatest of minus its values, and how many rows hold each."""

@@ -109,7 +109,6 @@ class Equations:
             other._make_room(_ROOM // 2)
             self._make_room(other._digits)
             self._limbs[:, other._window.low - self._window.low :][:, : other._limbs.shape[1]] += other._limbs
-            other._limbs[:] = 0  # freed memory must not hold sums of people who are erased later
         return self
 
     def _widen(self, window: Window) -> None:

@@ -11,14 +11,18 @@ from delible.base.labels import Classes
 from delible.linear.columns import Columns
 from delible.linear.equations import Equations, Terms
 from delible.linear.logistic import OneAgainstRest
-from delible.linear.rows import Part, Rows, merged
+from delible.linear.rows import LiveRows, Part, Rows, merged
 from delible.linear.settings import Settings
 from delible.linear.solution import Solution
 
 
 class Shape(NamedTuple):
     width: int
-    outputs: int  # scores for each row: one for two classes or fewer
+    outputs: int  # scores for each row
+
+
+def output_count(classes: int) -> int:
+    return classes if classes > 2 else 1
 
 
 def new_fit(settings: Settings, shape: Shape, classes: Classes, rows: Rows, start: Solution | None = None) -> "Fit":
@@ -41,7 +45,7 @@ class Fit(ABC):
         """Count rows in (sign 1) or out (−1). No class may come or go."""
 
     @abstractmethod
-    def settle(self, rows: Rows) -> bool:
+    def settle(self, rows: LiveRows) -> bool:
         """After `amend`, if the origin has not moved. True if all rows had to be summed again."""
 
     def _conclude(self, coefficients: np.ndarray) -> None:
@@ -58,17 +62,20 @@ class _RidgeFit(Fit):
         if self._settings.classifies:  # the targets of each class: 1 in its own output, and −1 in the others
             self._signs = 2 * np.eye(max(len(self._classes), 2), dtype=np.int8)[:, -self._shape.outputs :] - 1
         self._equations = merged(rows.map(partial(_summed, blank=blank, signs=self._signs, grouped=groups > 1)))
-        self.settle(rows)
+        self._solve()
 
     def amend(self, part: Part, sign: int) -> None:
         self.columns.amend(part, sign)
         self._equations.add(part.values, _terms(part, self._signs, len(self._weights) > 1, sign))
 
-    def settle(self, rows: Rows) -> bool:
+    def settle(self, rows: LiveRows) -> bool:
+        self._solve()
+        return False
+
+    def _solve(self) -> None:
         if self._settings.balanced and len(self._classes):
             self._weights = self._classes.weights("balanced")
         self._conclude(self._equations.solve(self.columns.penalties(), self._weights))
-        return False
 
 
 def _summed(part: Part, blank: Equations, signs: np.ndarray | None, grouped: bool) -> Equations:
@@ -97,7 +104,7 @@ class _LogisticFit(Fit):
         for problem in self._problems:
             problem.amend(part, sign)
 
-    def settle(self, rows: Rows) -> bool:
+    def settle(self, rows: LiveRows) -> bool:
         penalties, pairs = self._penalties(), zip(self._problems, self._sides(), strict=True)
         summed_again = [problem.settle(rows, pair, penalties) for problem, pair in pairs]
         self._collect()

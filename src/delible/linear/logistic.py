@@ -20,8 +20,8 @@ from delible.linear.cells import Moves, Problem, add_rows, move_rows, move_rows_
 from delible.linear.columns import Columns
 from delible.linear.equations import Equations
 from delible.linear.line import broken_line
-from delible.linear.rows import Part, Rows, merged
-from delible.linear.search import Objective, approach, factorised
+from delible.linear.rows import LiveRows, Part, Rows, merged
+from delible.linear.search import Objective, approach
 
 _MOST_LINES = 16
 _MOST_ROUNDS = 300
@@ -53,14 +53,14 @@ class OneAgainstRest:
         if self._band is not None:
             self._band.amend(part.slots, sign)
 
-    def settle(self, rows: Any, sides: np.ndarray, penalties: np.ndarray) -> bool:
-        """After `amend`, for rows in memory. True if all rows had to be summed again."""
+    def settle(self, rows: LiveRows, sides: np.ndarray, penalties: np.ndarray) -> bool:
+        """After `amend`. True if all rows had to be summed again."""
         objective = Objective(rows, self._first, sides, penalties)
         if self._problem is not self._first:
             self._try_lines(objective, 0)
             return True
         if (self._band is None or self._band.worn) and Band.pays(rows.size, self._unknowns):
-            factor = factorised(objective.at(self.coefficients, hessian=True).hessian)
+            factor = objective.factor_at(self.coefficients)
             self._band = Band(rows.part, self._problem, factor, self.coefficients)
         if not self._converge(objective, may_search=True):
             self._try_lines(objective, 1)

@@ -1,14 +1,12 @@
 """A linear model in memory."""
 
-from functools import cached_property
-
 import numpy as np
 
 from delible.base.labels import Classes
 from delible.base.model import Memos, Model
 from delible.base.records import ArrayRecords, Batch
-from delible.linear.fits import Fit, Shape, new_fit
-from delible.linear.rows import Part, RowsInMemory
+from delible.linear.fits import Fit, Shape, new_fit, output_count
+from delible.linear.rows import LiveRows, Part
 from delible.linear.settings import Settings
 from delible.linear.solution import Solution
 
@@ -42,28 +40,31 @@ class LinearState:
     def settle(self, records: ArrayRecords) -> bool:
         if not self._changed:
             return False
-        rows, passed = _LiveRows(self, records), False
+        if self._fit is None:
+            self._count(records)
+        rows, passed = LiveRows(self._part, records), False
         if self._fit is not None and (passed := self._fit.columns.lost_an_extreme):
             self._fit.columns.find_extremes(rows)
         if self._fit is None or self._fit.columns.moved():
-            self._fit, passed = self._fitted(records, rows), True
+            self._fit, passed = new_fit(self._settings, self._shape, self._classes, rows, self._solution), True
         else:
             passed |= self._fit.settle(rows)
         self._solution, self._changed = self._fit.solution, False
         return passed
 
-    def _fitted(self, records: ArrayRecords, rows: "_LiveRows") -> Fit:
+    def _count(self, records: ArrayRecords) -> None:
+        """Find the classes, and describe every row."""
         assert records.targets is not None
         slots, room, self._classes = records.members(), len(records.alive), Classes()
         self._recount(records, slots, 1)
         if self._settings.classifies:
-            targets, outputs = np.zeros(room, np.int32), len(self._classes) if len(self._classes) > 2 else 1
+            targets, outputs = np.zeros(room, np.int32), output_count(len(self._classes))
         else:
             outputs = int(np.prod(records.targets.shape[1:]))
             targets = np.zeros((room, outputs))
         self._part = Part(slots[:0], records.values, targets, np.zeros(room))
         self._describe(records, slots)
-        return new_fit(self._settings, Shape(records.values.shape[1], outputs), self._classes, rows, self._solution)
+        self._shape = Shape(records.values.shape[1], outputs)
 
     def _recount(self, records: ArrayRecords, slots: np.ndarray, sign: int) -> bool:
         """True if a class came or went."""
@@ -86,28 +87,14 @@ class LinearState:
         self._part.targets[slots], self._part.weights[slots] = targets, weights
 
     def memos(self) -> Memos:
-        return self.solution.arrays()
+        return self.solution.result() | {"classes": self.solution.labels.copy()}
 
     def restore(self, memos: Memos) -> None:
         self._solution, self._changed = Solution.from_arrays(memos), False
 
     def result(self) -> Memos:
         """The classes follow from the records."""
-        return {name: array for name, array in self.solution.arrays().items() if name != "classes"}
-
-
-class _LiveRows:
-    """`Rows` that looks for the live slots only if a pass needs them."""
-
-    def __init__(self, state: LinearState, records: ArrayRecords) -> None:
-        self._state, self._records, self.size = state, records, records.size
-
-    @cached_property
-    def part(self) -> Part:
-        return self._state._part.at(self._records.members())
-
-    def map(self, function):  # type: ignore[no-untyped-def]
-        return RowsInMemory(self.part, self._records.threads).map(function)
+        return self.solution.result()
 
 
 class LinearModel(Model[ArrayRecords, LinearState]):

@@ -1,11 +1,12 @@
 """What a linear model may ask of its rows: passes whose answers merge, so that the rows can be anywhere."""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from delible.base.records import Records
 from delible.compute.jit import inline, kernel
 from delible.compute.simd import LANES, as_index, fma, lane_sum, load, prefetch, splat, store
 from delible.compute.threads import split, spread
@@ -45,6 +46,20 @@ class RowsInMemory(NamedTuple):
         part = self.part
         ranges = split(self.size, part.values.shape[1], self.threads)
         return spread(function, [part.at(part.slots[some]) for some in ranges], self.threads)
+
+
+class LiveRows:
+    """The `Rows` of a model's records. It looks for their slots only if a pass needs them."""
+
+    def __init__(self, arrays: Part, records: Records) -> None:
+        self._arrays, self._records, self.size = arrays, records, records.size
+
+    @cached_property
+    def part(self) -> Part:
+        return self._arrays.at(self._records.members())
+
+    def map(self, function: Callable[[Part], Result]) -> Iterable[Result]:
+        return RowsInMemory(self.part, self._records.threads).map(function)
 
 
 def merged(answers: Iterable[Any]) -> Any:

@@ -53,6 +53,12 @@ class Objective(NamedTuple):
             np.fill_diagonal(slope.hessian, np.where(diagonal > 0, diagonal, 1))
         return slope
 
+    def factor_at(self, coefficients: np.ndarray) -> np.ndarray:
+        """An upper triangle U for which UᵀU is about the Hessian."""
+        hessian = self.at(coefficients, hessian=True).hessian
+        assert hessian is not None
+        return _factorised(hessian)
+
     def backtrack(self, start: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Take as much of a step as lowers the loss."""
         here = self.at(start)
@@ -82,7 +88,7 @@ def approach(objective: Objective, coefficients: np.ndarray, spans: np.ndarray, 
     for _ in range(_MOST_STEPS):
         if here.hessian is not None:
             hessian, history, here.hessian = here.hessian, [], None
-        step = -_corrected(factorised(hessian + np.diag(damping * spans**2)), history, here.gradient)
+        step = -_corrected(_factorised(hessian + np.diag(damping * spans**2)), history, here.gradient)
         fall = -(here.gradient @ step)
         if not fall > tolerance**2 * here.curvature:
             return coefficients + step
@@ -98,7 +104,7 @@ def approach(objective: Objective, coefficients: np.ndarray, spans: np.ndarray, 
     return coefficients
 
 
-def factorised(hessian: np.ndarray) -> np.ndarray:
+def _factorised(hessian: np.ndarray) -> np.ndarray:
     return cholesky(hessian.T, check_finite=False)
 
 

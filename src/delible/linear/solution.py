@@ -20,14 +20,14 @@ class Solution(NamedTuple):
     coefficients: np.ndarray  # a row for each output
     labels: np.ndarray  # the classes, if any
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """Copies, without the padding."""
+    def result(self) -> dict[str, np.ndarray]:
+        """Copies of the numbers, without the padding."""
         kept = slice(self.width + 1)
-        numbers = {"origin": self.origin[kept] + 0.0, "coefficients": self.coefficients[:, kept] + 0.0}
-        return {**numbers, "classes": self.labels.copy()}
+        return {"origin": self.origin[kept] + 0.0, "coefficients": self.coefficients[:, kept] + 0.0}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Solution":
+        """From a `result`, and `classes`."""
         unknowns = len(arrays["origin"])
         padding = (0, padded(unknowns) - unknowns)
         coefficients = np.pad(np.asarray(arrays["coefficients"], np.float64), [(0, 0), padding])
