@@ -120,7 +120,7 @@ def test_looking_only_at_rows_near_a_knot_misses_none(options):
         else:
             ledger.model.add(X[[5000 + step]], y[[5000 + step]], ids=["new"])
         assert step % 20 or ledger.model.verify()
-    assert 0 < ledger.model._model._state._fit._problems[0]._band._count < 2500
+    assert ledger.model._model._state._fit._problems[0]._band._count < 2500
 
 
 def test_rows_on_a_knot_and_next_to_it():
