@@ -123,7 +123,12 @@ class Model(model.Model[ArrayRecords, Forest]):
         return Forest(self.settings)
 
     def worth_amending(self, rows: int) -> int:
-        return 32 + rows // 100
+        return worth_amending(rows)
+
+
+def worth_amending(rows: int) -> int:
+    """The most rows that may come or go, in a forest of this many, before a fresh fit is quicker."""
+    return 32 + rows // 100
 
 
 def _weights(records: ArrayRecords, slots: np.ndarray) -> np.ndarray:

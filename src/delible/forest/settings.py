@@ -79,6 +79,12 @@ class Settings:
         limits = min(int(self.max_depth or _ANY), _ANY), min_split, min_leaf, min_weight, memo_rows
         return Rules(candidates, outputs, bool(self.regression), *limits, channels, header, group, length)
 
+    def usual_bytes(self, rows: int) -> float:
+        """About what the trees of this many rows take: their rows and memos, and their nodes both live and saved."""
+        members = float(self.max_samples) * rows
+        nodes = (2 if self.regression else 0.6) * members / _rows_for(self.min_samples_leaf, rows)
+        return self.n_estimators * (30 * members + 64 * min(nodes, 2.0 ** min((self.max_depth or 64) + 1, 64)))
+
     def _candidates(self, width: int) -> int:
         wanted = self.max_features
         if isinstance(wanted, str):

@@ -1,0 +1,175 @@
+"""A random forest in a store. Its result is its trees, and it saves no memos: they come back as changes reach them."""
+
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from delible.base.records import Batch
+from delible.errors import InputError
+from delible.exact.ids import TEXT, hash_ids
+from delible.forest import trees
+from delible.forest.model import Model, worth_amending
+from delible.forest.settings import Settings
+from delible.messages import log, quoted
+from delible.store.models.live import Batcher, Live, load
+from delible.store.models.protocol import Arrays, Change, State
+from delible.store.models.supervised import Scorer, Supervised, require_memory, with_defaults
+from delible.store.settings import StoreSettings
+from delible.store.table import Resources, Table, bytes_of
+from delible.store.targets import Target
+from delible.table.encoding import label_places
+from delible.table.schema import CATEGORICAL, Schema
+from delible.table.summary import as_floats
+
+RULE = (
+    "The features are `columns`, in order: a number, a boolean (0 or 1), a date (days since 1970-01-01) or a "
+    "category's number in `categories`. Any other is a blank. `trees` holds base64 of little-endian arrays: `sizes` "
+    "(int64) counts each tree's nodes, `codes` (int32) has the nodes in preorder, and they take `values` (float64) in "
+    "turn. A code c >= 0 is a split on feature c // 2: less than its value goes left, as does a blank if c is odd. "
+    "Otherwise, with (k, r) = divmod(-1 - c, 3), the node is in a leaf, and its value is the share of class k, or the "
+    "prediction of a regression. If r is 0, that is 1 and is not in `values`; if r is 2, the leaf goes on in the next "
+    "node. The output is the mean of the trees that have nodes."
+)
+_EXPORTED = {"sizes": "<i8", "codes": "<i4", "values": "<f8"}
+_SHARED_OPTIONS = ("n_estimators", "max_depth", "min_samples_split", "min_samples_leaf", "max_samples")
+
+#: By column, each category's number. It comes from the text's hash, so that it stays when another category goes.
+Codes = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Scorer):
+    ALGORITHM = "forest"
+    codes: Codes
+    result: Arrays
+
+    @cached_property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        return {name: tuple(numbers) for name, numbers in self.codes.items()}
+
+    @cached_property
+    def _trees(self) -> trees.Predictor:
+        return trees.unpacked(self.result, len(self.schema.stored), max(len(self.target.classes or ()), 1))
+
+    def scores(self, records: pa.RecordBatch) -> np.ndarray:
+        outputs, is_regression = self._trees.outputs, self.target.classes is None
+        if self._trees.sizes.any():
+            means = self._trees.predict(_features(records, self.schema, self.codes))
+        else:
+            means = np.full((len(records), outputs), 0.0 if is_regression else 1 / outputs)
+        return means[:, 0] if is_regression else means
+
+    def parts(self) -> dict[str, Any]:
+        columns = [
+            {"name": name, "kind": self.schema.kinds[name]}
+            | ({"categories": self.codes[name]} if name in self.codes else {})
+            for name in self.schema.stored
+        ]
+        arrays = {
+            name: b64encode(self.result[name].astype(kind).tobytes()).decode() for name, kind in _EXPORTED.items()
+        }
+        return {"rule": RULE, "id": self.schema.id, "columns": columns, "trees": arrays}
+
+    @classmethod
+    def from_parts(cls, saved: dict[str, Any], target: Target) -> Self:
+        coded = {one["name"]: dict(one["categories"]) for one in saved["columns"] if one["kind"] in CATEGORICAL}
+        codes = {name: {label: float(str(code)) for label, code in numbers.items()} for name, numbers in coded.items()}
+        result = {
+            name: np.frombuffer(b64decode(saved["trees"][name], validate=True), kind)
+            for name, kind in _EXPORTED.items()
+        }
+        loaded = cls(Schema(saved["id"], Schema.from_dict(saved).kinds), target, codes, result)
+        loaded._trees  # noqa: B018  (checks them)
+        return loaded
+
+
+class Forest(Supervised):
+    RESULT, PREDICTOR = tuple(_EXPORTED), Trees
+
+    def __init__(self, settings: StoreSettings) -> None:
+        super().__init__(settings)
+        self._live = Live()
+
+    @classmethod
+    def checked_options(cls, given: dict[str, Any], classifies: bool) -> dict[str, Any]:
+        own = {"max_features": "sqrt", "class_weight": None} if classifies else {"max_features": 1 / 3}
+        options = with_defaults(given, {name: getattr(Settings, name) for name in _SHARED_OPTIONS} | own)
+        if options.get("class_weight") not in (None, "balanced"):
+            raise InputError(f"In a store, class_weight can only be balanced, not {options['class_weight']!r}.")
+        checked = Settings(not classifies, **options).to_dict()
+        return {name: checked[name] for name in options}
+
+    @cached_property
+    def _settings(self) -> Settings:
+        model = self.settings.model
+        return Settings(self.settings.schema.task == "regression", seed=model["seed"], **model["options"])
+
+    def check_room(self, rows: int, resources: Resources) -> None:
+        size = 2 * bytes_of(self.settings.schema, rows) + self._settings.usual_bytes(rows)
+        require_memory("forest", rows, size, resources)
+
+    def update(self, table: Table, change: Change | None, resources: Resources) -> State:
+        model = partial(Model, self._settings, n_jobs=resources.executor.threads or None)
+        if not resources.keep:
+            self.wipe()
+        if change and not _can_amend(table, change):
+            change = None
+        if change and self._live.model is None:
+            self._live.model = model(load(change.before, resources, _batcher(change.before)), memos=change.state.result)
+        result = self._live.follow(table, change, resources, _batcher(table), model).memos()
+        if not resources.keep:
+            self.wipe()
+        return State(result, {})
+
+    def wipe(self) -> None:
+        self._live.wipe()
+
+    def predictor(self, table: Table, result: Arrays) -> Scorer:
+        return Trees(table.schema.inputs, Target.of(table), _codes(table), result)
+
+    def remark_on_export(self, table: Table, result: Arrays, resources: Resources) -> None:
+        target = quoted(Target.of(table).name)
+        log.warning(
+            f"A forest's leaves hold few rows, often one. So the export can show a person's {target} to anyone who "
+            "knows their other columns, and narrow those down. Keep it as you keep the records, and export again "
+            "after each erasure. Larger leaves (--option min_samples_leaf=20) show less."
+        )
+
+
+def _can_amend(table: Table, change: Change) -> bool:
+    """A class that comes or goes shifts the others' numbers."""
+    if change.removed is None or change.added is None or Target.of(table) != Target.of(change.before):
+        return False
+    return len(change.removed) + len(change.added) <= worth_amending(table.summary.rows)
+
+
+def _codes(table: Table) -> Codes:
+    categories = table.summary.categories
+    labels = {name: sorted(categories[name]) for name in table.schema.inputs.stored if name in categories}
+    return {
+        name: dict(zip(texts, (hash_ids(pa.array(texts, TEXT)) >> np.uint64(11)).tolist(), strict=True))
+        for name, texts in labels.items()
+    }
+
+
+def _batcher(table: Table) -> Batcher:
+    return partial(_batch, table.schema.inputs, Target.of(table), _codes(table))
+
+
+def _batch(schema: Schema, target: Target, codes: Codes, records: pa.RecordBatch) -> Batch:
+    records = target.known(records)
+    return Batch(records[0], _features(records, schema, codes), target.values(records))
+
+
+def _features(records: pa.RecordBatch, schema: Schema, codes: Codes) -> np.ndarray:
+    features = np.empty((len(records), len(schema.stored)))
+    for at, name in enumerate(schema.stored):
+        if name in codes:
+            features[:, at] = np.array([*codes[name].values(), np.nan])[label_places(records[name], tuple(codes[name]))]
+        else:
+            features[:, at] = as_floats(records[name])
+    return features
