@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-needs_browser = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+# CI must not pass without having loaded the pages.
+needs_browser = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not installed")
 _QUIET = (
     "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 )
@@ -16,6 +17,7 @@ _QUIET = (
 
 def load(page):
     """The page's DOM once it has loaded, what it wrote to the console, and the addresses that it asked for."""
+    assert CHROMIUM, "Chromium is not installed."
     flags = [f"--{flag}" for flag in _QUIET.split()] + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     flags += [f"--user-data-dir={page.parent / 'profile'}", f"--log-net-log={page.parent / 'net.json'}"]
     command = [CHROMIUM, *flags, "--host-resolver-rules=MAP * ~NOTFOUND", "--enable-logging=stderr", "--dump-dom"]
