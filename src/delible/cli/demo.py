@@ -1,4 +1,4 @@
-"""`delible demo`: the table workflow, and the speed of an erasure, on real data that scikit-learn ships."""
+"""`delible demo`: one request across a segmentation and a classifier, on real data that scikit-learn ships."""
 
 import contextlib
 import csv
@@ -33,7 +33,7 @@ def demo(
     with contextlib.chdir(folder):
         exact = _workflow()
     exact &= _speed()
-    print(f"\nThe report is {folder / 'report.html'}")
+    print(f"\nThe pages are report.html, risk.html and evidence.html, in {folder}")
     raise typer.Exit(0 if exact else 1)
 
 
@@ -47,11 +47,13 @@ def _run(command: str) -> bool:
 def _write_patients(name: str, numbers: Iterable[int]) -> None:
     from sklearn.datasets import load_diabetes
 
-    rows = load_diabetes(scaled=False).data
+    rows, progression = load_diabetes(scaled=False, return_X_y=True)
     with open(name, "w", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(["patient", "age", "bmi", "blood pressure", "cholesterol", "ldl", "hdl", "glucose"])
-        writer.writerows([f"P{number}", *rows[number - 1, [0, 2, 3, 4, 5, 6, 9]].tolist()] for number in numbers)
+        writer.writerow(["patient", "age", "bmi", "blood pressure", "cholesterol", "ldl", "hdl", "glucose", "worse"])
+        for number in numbers:
+            values = rows[number - 1, [0, 2, 3, 4, 5, 6, 9]].tolist()
+            writer.writerow([f"P{number}", *values, "Yes" if progression[number - 1] > 140 else "No"])
 
 
 def _outside_log(store: str) -> dict[Path, bytes]:
@@ -61,24 +63,29 @@ def _outside_log(store: str) -> dict[Path, bytes]:
 
 def _workflow() -> bool:
     print("442 patients of the diabetes study by Efron, Hastie, Johnstone and Tibshirani (2004).")
-    _write_patients("patients.csv", range(1, 401))
-    _write_patients("new.csv", range(401, 443))
+    print("`worse` says whether a year's progression was above the median.")
+    _write_patients("patients.csv", range(1, 443))
     _write_patients("remaining.csv", (number for number in range(442, 0, -1) if number not in (17, 42)))
     commands = [
-        "fit patients.csv --id patient -k 4 --store segments",
-        "add segments new.csv",
-        "forget segments P17 P42 --request DSR-1 --receipt receipt.json",
-        "verify segments --absent P17 P42 --receipt receipt.json",
-        "log segments",
-        "report segments -o report.html",
+        "fit patients.csv --id patient -k 4 --exclude worse --store stores/segments",
+        "fit patients.csv --id patient --target worse --algorithm linear --store stores/risk",
+        "forget stores P17 P42 --request DSR-1 --receipt receipt.json",
+        "update stores/risk patients.csv",
+        "verify stores --absent P17 P42 --receipt receipt.json",
+        "key stores -o public.pem",
+        "receipt receipt.json --key public.pem",
+        "report stores/segments -o report.html",
+        "report stores/risk -o risk.html",
     ]
     if not all(map(_run, commands)):
         return False
     from delible import Store
 
-    Store.create("fresh", "remaining.csv", like="segments")
-    same = _outside_log("segments") == _outside_log("fresh")
-    print(f"\nByte for byte a store that never saw P17 and P42, but for the log: {'yes' if same else 'NO'}")
+    same = bool(Store("stores").report("evidence.html", evidence=True, receipt="receipt.json"))
+    for name in ("segments", "risk"):
+        Store.create(f"fresh/{name}", "remaining.csv", like=f"stores/{name}")
+        same &= _outside_log(f"stores/{name}") == _outside_log(f"fresh/{name}")
+    print(f"\nByte for byte stores that never saw P17 and P42, but for the log: {'yes' if same else 'NO'}")
     return same
 
 
