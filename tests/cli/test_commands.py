@@ -1,5 +1,7 @@
 """The command line as a user and a script see it."""
 
+import json
+import os
 import subprocess
 import sys
 
@@ -103,3 +105,39 @@ def test_the_demo(tmp_path):
     assert "but for the log: yes" in text
     assert "a fresh fit: yes" in text
     assert "DSR-1" in (tmp_path / "demo" / "report.html").read_text()
+
+
+def test_a_month_in_json(here):
+    for name in ("a", "b"):
+        run("fit", "customers.csv", "--id", "id", "-k", 3, "--log", "spend", "--n-init", 2, "--store", f"all/{name}")
+    assert run_json("forget", "all", "person-0001", "--receipt", "r.json", "--name-people")["erased"] == 1
+    assert run_json("update", "all/a", "customers.csv", "--complete")["skipped_erased"] == 1
+    assert run_json("repair", "all/a")["findings"] == []
+    run("key", "all", "-o", "public.pem")
+    assert "People: person-0001" in run("receipt", "r.json", "--key", "public.pem").stdout
+    assert run_json("report", "all", "--evidence", "--receipt", "r.json", "-o", "page.html")["ok"]
+    (here / "r.json").write_text((here / "r.json").read_text().replace("0001", "0002"))
+    assert not run_json("receipt", "r.json", "--key", "public.pem", status=1)["ok"]
+    run("report", "all", "--evidence", "--receipt", "r.json", "-o", "page.html", status=1)
+    assert "Not verified" in (here / "page.html").read_text()
+
+
+def test_a_dash_is_standard_output_and_then_nothing_else_goes_there(here, store):
+    assert run("rows", "store", "person-0001", "-o", "-").stdout.count("\n") == 2
+    assert run("predict", "store", "-", "-o", "-", stdin=customers(3).to_csv(index=False)).stdout.startswith(
+        "id,cluster\n"
+    )
+    assert json.loads(run("forget", "store", "person-0001", "--receipt", "-").stdout)["erased"] == 1
+    assert "cannot both" in run_json("export", "store", "-o", "-", status=2)["error"]
+    assert not (here / "-").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [("forget store person-0001", 0), ("verify store --absent person-0001", 1)]
+)
+def test_a_closed_pipe_does_not_change_the_status(here, store, command, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-m", "delible", *command.split()], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == status

@@ -120,12 +120,13 @@ class Family:
         assert store.verify(absent="person-0003")
         assert_fresh(store, self.rows().drop(3))
 
-    def _sides(self, store, change):
+    def _sides(self, store, change, monkeypatch):
+        monkeypatch.setenv("OMP_NUM_THREADS", "1")  # starting threads would take most of the time
         CHANGES[change](done := copy_of(store, "done"), self.rows)
         return files(store.path), files(done.path)
 
-    def test_killed_at_every_step(self, store, change):
-        sides, outcomes = self._sides(store, change), []
+    def test_killed_at_every_step(self, store, change, monkeypatch):
+        sides, outcomes = self._sides(store, change, monkeypatch), []
         for step in itertools.count():
             victim = copy_of(store, step)
             if not killed_at(step, lambda victim=victim: CHANGES[change](victim, self.rows)):
@@ -136,11 +137,11 @@ class Family:
         assert outcomes == sorted(outcomes)
         assert set(outcomes) == {False, True}
 
-    def test_a_full_disk_at_every_step(self, store, change):
+    def test_a_full_disk_at_every_step(self, store, change, monkeypatch):
         def full():
             raise OSError(errno.ENOSPC, "No space left on device")
 
-        sides, outcomes = self._sides(store, change), []
+        sides, outcomes = self._sides(store, change, monkeypatch), []
         for step in itertools.count():
             victim, failed = copy_of(store, step), False
             with pytest.MonkeyPatch.context() as patch:

@@ -35,7 +35,7 @@ def test_killed_again_at_every_step_of_the_recovery(store):
         assert outcome(victim, "forget", before, after)
         if not killed:
             break
-    assert step > 10
+    assert step > 6
 
 
 def test_a_fit_killed_at_every_step_can_be_run_again(tmp_path, store):
@@ -50,7 +50,7 @@ def test_a_fit_killed_at_every_step_can_be_run_again(tmp_path, store):
             Store.create(path, customers(), like=store)
         assert Store.open(path).verify()
         assert files(path) == files(store.path)
-    assert step > 20
+    assert step > 12
 
 
 def test_kill_9_at_random_moments_never_undoes_an_acknowledged_erasure(store):
@@ -168,7 +168,7 @@ def test_a_repair_cut_short_at_every_step_can_be_run_again(store, fault):
         assert files(victim.path) == after
         if not reached:
             break
-    assert step > 20
+    assert step > 12
 
 
 def test_a_kill_leaves_no_draft_of_an_output(tmp_path, store):

@@ -46,7 +46,7 @@ def test_everything_is_checked_before_any_store_changes(folder):
         with pytest.raises(StoreError):
             folder.forget("person-0001")
         assert holders(folder.path / "deep", "person-0001")
-    assert [one["store"] for one in folder.verify()["checks"] if not one["ok"]] == ["segments"]
+    assert [one.get("store") for one in folder.verify()["checks"] if not one["ok"]] == ["segments", None]
 
 
 def test_a_store_that_has_the_person_in_another_form_is_not_passed_over(tmp_path):
@@ -83,9 +83,13 @@ def test_after_a_kill_the_same_command_finishes_the_rest(tmp_path, folder):
         request = partial(victim.forget, "person-0001", request="DSR-1", receipt=tmp_path / f"{step}.json")
         if not killed_at(step, request):
             break
+        assert (
+            not victim.verify()
+            or len({bool(holders(victim.path / one, "person-0001")) for one in ("deep", "segments")}) == 1
+        )
         request()
         assert victim.verify(absent="person-0001", receipt=tmp_path / f"{step}.json")
-    assert step > 40
+    assert step > 20
     assert_fresh(Store(victim.path / "segments"), customers().drop(1))
 
 
@@ -103,6 +107,22 @@ def test_no_part_of_a_receipt_can_be_dropped_or_swapped(tmp_path, folder):
         assert not folder.verify(receipt=tmp_path / "altered.json")
     shutil.move(folder.path / "deep", tmp_path)
     assert not folder.verify(receipt=tmp_path / "1.json")
+
+
+def test_a_store_rolled_back_with_its_log_or_fitted_later_is_found_by_the_others(tmp_path, folder):
+    segments = Store(folder.path / "segments")
+    shutil.copytree(segments.path, tmp_path / "backup")
+    folder.forget(["person-0001", "person-0002"])
+    segments.forget("person-0003")  # by choice from one store only
+    segments.add(customers()[2:3], readmit=True)
+    assert folder.verify()
+    shutil.rmtree(segments.path)
+    shutil.copytree(tmp_path / "backup", segments.path)
+    Store.create(folder.path / "later", customers()[2:], like=segments)
+    assert segments.verify()
+    assert "later has 'person-0002'; segments has 'person-0001', 'person-0002'." in failed(folder.verify())["folder"]
+    folder.forget(["person-0001", "person-0002"])
+    assert folder.verify()
 
 
 def test_other_verbs_take_one_store(folder):

@@ -61,7 +61,6 @@ class Mean(Model):
 
 class TestMean(Family):
     settings = {"algorithm": "mean"}
-    interrupted = ("forget", "update")
 
     @pytest.fixture(autouse=True)
     def registered(self, monkeypatch):

@@ -40,8 +40,8 @@ def test_the_unchanged_are_not_written_in_any_order(tmp_path):
 def test_an_erased_id_in_another_form_is_kept_out_unless_it_is_a_stored_twin(tmp_path, caplog):
     store = Store.create(tmp_path / "store", {"id": ["1", "2", "2.0", "a@x"], "v": [1, 2, 3, 4]}, id="id", k=1)
     store.forget(["1", "2", "a@x"])
-    assert counts(store.update({"id": ["1.0", "2.0", "A@x"], "v": [1, 9, 4]})) == [1, 0, 0, 0, 2]
-    assert "Skipped '1.0', 'A@x'" in caplog.text
+    assert counts(store.update({"id": ["1.0", "001", "2.0", "A@x"], "v": [1, 1, 9, 4]})) == [1, 0, 0, 0, 3]
+    assert "Skipped '001', '1.0', 'A@x'" in caplog.text
 
 
 def test_an_empty_export_drops_nobody(store):

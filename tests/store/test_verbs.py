@@ -12,7 +12,7 @@ import pytest
 
 from delible import InputError, Store, StoreError, UnknownIdError
 from delible.store.snapshot import Snapshot
-from tests.store.support import assert_fresh, customers, failed, files, holders
+from tests.store.support import assert_fresh, customers, failed, files, holders, run
 
 
 def counts(result):
@@ -263,3 +263,26 @@ def test_bad_settings(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         Store.create(tmp_path / "store", customers(), **{"id": "id", "k": 3} | options)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_file_that_macos_leaves_is_no_stray_unless_it_is_something_else(tmp_path):
+    (tmp_path / "store").mkdir()
+    (tmp_path / "store" / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    store = Store.create(tmp_path / "store", customers(), id="id", k=3)
+    assert store.verify()
+    (store.path / ".DS_Store").write_text("person-0001")
+    assert list(failed(store.verify())) == ["strays"]
+
+
+def test_no_page_prints_a_category_of_few_people_however_many_rows_they_have(tmp_path, caplog):
+    rows = customers()
+    rows = pd.concat([rows, *[rows[:4].assign(city="Ultima Thule", spend=900)] * 10])
+    store = Store.create(tmp_path / "store", rows, id="id", k=4)
+    store.report(tmp_path / "page.html")
+    printed = run("show", store.path, "--profiles", tmp_path / "profiles.csv").output
+    for text in (printed, (tmp_path / "page.html").read_text()):
+        assert "Oslo" in text
+        assert "Thule" not in text
+    assert "Thule" not in (tmp_path / "profiles.csv").read_text()
+    store.export()
+    assert "1 category of column 'city' that fewer than 5 people have" in caplog.text

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from delible.messages import printable
 from delible.report.history import history_of
@@ -40,8 +40,8 @@ def _plain(text: str, most: int = 28) -> str:
 
 
 def _amounts(axis: Any, share: bool) -> None:
-    axis.set_major_locator(MaxNLocator(4))
-    axis.set_major_formatter(PercentFormatter(1) if share else FuncFormatter(lambda value, _: f"{value:,.6g}"))
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.3g}%" if share else f"{value:,.10g}"))
 
 
 def _quality(shown: Result) -> str:

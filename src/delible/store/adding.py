@@ -35,9 +35,7 @@ def add(transaction: Transaction, old: Snapshot, incoming: Incoming, readmit: bo
         counts = {"added": added, "rows_added": rows, "readmitted": len(back)}
         transaction.commit(history.draft("add", counts | new.counts(), back), new, staging)
     if alike := sorted(erased.keys() - back):
-        log.warning(
-            f"Added {listed(alike)}: erased ids but for case or a final .0. If they are the same people, forget them."
-        )
+        log.warning(f"Added {listed(alike)}: erased ids in another form. If they are the same people, forget them.")
     if known := people - added:
         log.warning(
             f"{counted(known, 'person', 'people')} already had rows. Those stay, beside the new ones. To replace a "

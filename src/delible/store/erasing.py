@@ -106,7 +106,8 @@ def _erase(
     transaction, old, counts = part.transaction, part.old, _counts(part, request)
     summary, edit = old.table.summary, Edit.erasing(part.rows, len(old.table.shards))
     facts = {"request": request.reference, **counts, "rows": summary.rows + edit.rows}
-    entry = transaction.log.draft("forget", facts | {"subjects": summary.subjects - len(part.rows)}, part.people)
+    facts |= {"subjects": summary.subjects - len(part.rows)} | ({} if name == ALONE else {"whole_folder": True})
+    entry = transaction.log.draft("forget", facts, part.people)
     with transaction.staging() as staging, transaction.intending(entry, staging):
         new = transaction.edited(old, edit, staging) if part.rows else old
         # The outputs are drafted before the change takes effect, so a full disk stops all or none.

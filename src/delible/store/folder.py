@@ -27,6 +27,7 @@ from delible.messages import log
 FORMAT = 2  # a store that uses nothing new since format 1 keeps that one
 MANIFEST = "manifest.json"
 _STAGING = ".staging"
+_FINDERS = ".DS_Store"  # macOS leaves it in any folder that was looked at, with nothing but names and view settings
 _CONTENT_NAME = re.compile(r"[0-9a-f]{32}\.(parquet|json|safetensors)")
 
 
@@ -93,7 +94,7 @@ class Folder:
         """Whether all that is here was left by a fit that did not finish."""
         if not (self.root / "log").is_dir() or (self.root / MANIFEST).exists():
             return False
-        top, logged = set(os.listdir(self.root)), set(os.listdir(self.root / "log"))
+        top, logged = set(os.listdir(self.root)) - {_FINDERS}, set(os.listdir(self.root / "log"))
         if not logged:
             return top == {"log"}
         ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", *PASSING}
@@ -110,7 +111,9 @@ class Folder:
 
     def refuse_occupied(self) -> None:
         refuse_within_store(self.root, "Make the new store elsewhere.")
-        if self.root.exists() and not (self.root.is_dir() and (not os.listdir(self.root) or self.unfinished())):
+        if self.root.exists() and not (
+            self.root.is_dir() and (not set(os.listdir(self.root)) - {_FINDERS} or self.unfinished())
+        ):
             raise InputError(f"{self.root} already exists and is not an empty folder. Remove it, or choose another.")
 
     @contextmanager
@@ -163,4 +166,12 @@ class Folder:
             found += [prefix + name for name in files + links if not (prefix == "log/" and is_entry_name(name))]
             if not prefix and not in_log:
                 inner[:] = [name for name in inner if name != "log"]
-        return sorted(set(found) - known)
+        return sorted(name for name in set(found) - known if not _is_finders(self.root / name))
+
+
+def _is_finders(path: Path) -> bool:
+    """By its first bytes too, so that the name hides no other file from `verify`."""
+    if path.name != _FINDERS or path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(8) in (b"", b"\0\0\0\1Bud1")

@@ -57,22 +57,23 @@ def describe_twins(lookalikes: Lookalikes) -> str:
 
 
 def erased_among(ids: pa.Array, barred: Barred, key: Key) -> dict[str, bool]:
-    """The barred ids: True if as they are, False if with or without a final ".0", or in lower case.
+    """The barred ids: True if as they are, False if they are in one of `_other_forms`.
 
     A trip through a float column or a form changes an id so, which must not slip by unnoticed.
     """
     if not barred.size:
         return {}
     texts = ids.unique().to_pylist()
-    others = [(id_, form) for id_ in texts if (form := _other_form(id_)) != id_]
+    others = [(id_, form) for id_ in texts for form in _other_forms(id_)]
     alike = set(barred.among([form for _, form in others], key))
     return {id_: False for id_, form in others if form in alike} | dict.fromkeys(barred.among(texts, key), True)
 
 
-def _other_form(id_: str) -> str:
+def _other_forms(id_: str) -> set[str]:
+    """The log has only hashes, so forms must be guessed: without ".0" or leading zeros, with ".0", or in one case."""
     if (whole := id_.removesuffix(".0")).isdecimal():
-        return f"{id_}.0" if whole == id_ else whole
-    return id_.lower()
+        return {whole, short := whole.lstrip("0") or "0", f"{short}.0"} - {id_}
+    return {id_.lower(), id_.upper()} - {id_}
 
 
 def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import filelock
 
-from delible.errors import MissingKeyError, StoreError
+from delible.errors import InputError, MissingKeyError, StoreError
 from delible.evidence.barred import Barred
 from delible.evidence.entries import entry_path
 from delible.evidence.key import VARIABLE, Key
@@ -90,7 +90,7 @@ class Server:
             stamp = self._stamp()
             try:
                 return self._load(stamp, old)
-            except StoreError:
+            except (InputError, StoreError):
                 if not stamp[2] and stamp == self._stamp():
                     break
             time.sleep(_PAUSE)
@@ -121,4 +121,4 @@ def remark_on_erased(erased: dict[str, bool], where: str, who: str, advice: str)
     if ids := sorted(id_ for id_, exactly in erased.items() if exactly):
         log.warning(f"{where} {counted(len(ids), 'person', 'people')} whom {who} erased: {listed(ids)}. {advice}")
     if ids := sorted(id_ for id_, exactly in erased.items() if not exactly):
-        log.warning(f"{where} {listed(ids)}: but for case or a final .0, ids that {who} erased.")
+        log.warning(f"{where} {listed(ids)}: in another form, ids that {who} erased.")

@@ -386,8 +386,7 @@ class Store:
         if absent_file is not None and not ids:
             raise InputError(f"{absent_file} lists no ids, so there is nothing to look for.")
         with self._resources() as resources:
-            stores = {name: verification.inspect(name, member, ids, resources) for name, member in members.items()}
-        return verification.conclude(stores, ids, saved), stores
+            return verification.verify(members, ids, saved, resources)
 
     @contextmanager
     def _resources(self) -> Iterator[Resources]:

@@ -58,9 +58,7 @@ def _remark(counts: dict[str, int], skipped: list[str], erased: dict[str, bool])
         people = counted(len(exact), "person", "people")
         log.warning(f"Skipped {people} who had been erased: {listed(exact)}. The data's source still holds them.")
     if alike := [id_ for id_ in skipped if not erased[id_]]:
-        log.warning(
-            f"Skipped {listed(alike)}: erased ids but for case or a final .0. If they are other people, `add` them."
-        )
+        log.warning(f"Skipped {listed(alike)}: erased ids in another form. If they are other people, `add` them.")
     if counts["dropped"] > counts["updated"] + counts["unchanged"]:
         log.warning("Most of the store's people were dropped. Check that the data is whole, and its ids' form.")
 

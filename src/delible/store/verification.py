@@ -19,6 +19,7 @@ from delible.exact.ids import TEXT
 from delible.exact.partitions import part_count
 from delible.messages import counted, listed, log, quoted
 from delible.store import lookalikes
+from delible.store.crosscheck import crosscheck
 from delible.store.deriving import fitted
 from delible.store.members import ALONE, Member, within
 from delible.store.searching import find_barred
@@ -38,7 +39,23 @@ class Inspected(NamedTuple):
     witness: Witness | None = None
 
 
-def inspect(name: str, member: Member, absent: list[str], resources: Resources) -> Inspected:
+def verify(
+    members: dict[str, Member], absent: list[str], saved: dict[Path, Receipt], resources: Resources
+) -> tuple[Verification, dict[str, Inspected]]:
+    stores = {name: _inspect(name, member, absent, resources) for name, member in members.items()}
+    checks = [one | ({} if name == ALONE else {"store": name}) for name in stores for one in stores[name].checks]
+    witnesses = {name: one.witness for name, one in stores.items() if one.witness}
+    if len(members) > 1:
+        checks.append(crosscheck(members, witnesses, resources))
+    if saved and len(witnesses) < len(stores):
+        checks.append(check("receipt", False, "Receipts cannot be checked without the store's files and key."))
+    elif saved:
+        checks.append(check("receipt", *check_receipts(saved, [*witnesses.values()], absent, ALONE not in stores)))
+    alone = stores[ALONE].snapshot if ALONE in stores else None
+    return verification(checks, alone.fingerprint if alone else None), stores
+
+
+def _inspect(name: str, member: Member, absent: list[str], resources: Resources) -> Inspected:
     """Everything is read from the disk, whatever an open store keeps."""
     try:
         with member.opened(resources) as transaction:
@@ -46,17 +63,6 @@ def inspect(name: str, member: Member, absent: list[str], resources: Resources) 
             return _Inspection(name, transaction, load_snapshot(member.root, manifest)).run(absent)
     except DamagedStoreError as error:
         return Inspected([check("files", False, str(error))])
-
-
-def conclude(stores: dict[str, Inspected], absent: list[str], saved: dict[Path, Receipt]) -> Verification:
-    checks = [one | ({} if name == ALONE else {"store": name}) for name in stores for one in stores[name].checks]
-    witnesses = [one.witness for one in stores.values() if one.witness]
-    if saved and len(witnesses) < len(stores):
-        checks.append(check("receipt", False, "Receipts cannot be checked without the store's files and key."))
-    elif saved:
-        checks.append(check("receipt", *check_receipts(saved, witnesses, absent, whole=ALONE not in stores)))
-    alone = stores[ALONE].snapshot if ALONE in stores else None
-    return verification(checks, alone.fingerprint if alone else None)
 
 
 class _Inspection:
