@@ -4,6 +4,7 @@ import doctest
 import inspect
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -29,6 +30,7 @@ def write_inputs(folder):
         customers(200).rename(columns={"id": "customer_id"}).assign(customer_id=[f"C{10_001 + n}" for n in range(200)])
     )
     tables = {"customers": rows[:180], "new-customers": rows[180:], "prospects": rows, "remaining": rows.drop([3, 4])}
+    tables |= {"customers-today": rows, "history": rows.assign(churned=(rows["visits"] + rows.index % 5 < 7) * 1)}
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
     (folder / "parts").mkdir()
@@ -43,6 +45,11 @@ def run_line(line, servers):
         Path(words[-1]).write_text("\n".join(map(str, range(int(words[1]), int(words[2]) + 1))))
     elif words[0] == "mkdir":
         Path(words[1]).mkdir()
+    elif words[0] == "cp":
+        shutil.copytree(*words[-2:], dirs_exist_ok=True)
+    elif words[0] == "rm":
+        for folder in words[2:]:
+            shutil.rmtree(folder)
     elif words[0] == "diff":
         assert files(words[-2]) == files(words[-1])
     elif words[0] == "dask":
