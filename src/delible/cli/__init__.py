@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import delible
-from delible.cli import audit, changing, demo, inspecting, neural, proving, tuning
+from delible.cli import audit, changing, demo, inspecting, neural, proving, sisa, tuning
 from delible.cli.console import guarded, stop_cleanly_on_signals
 from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
@@ -35,6 +35,7 @@ _networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train
 app.add_typer(_networks, name="neural")
 for _network_command in (*neural.COMMANDS, audit.compare, tuning.tune):
     _networks.command(cls=Command)(guarded(_network_command))
+_networks.add_typer(sisa.sisa, name="sisa")
 
 
 def _print_version(wanted: bool) -> None:

@@ -153,12 +153,12 @@ class SISA:
                 f"{path} has a log, which would not show this change. Use `delible neural sisa`, or another folder."
             )
         self._write(Path(path))
+        self._folder = Path(path)
 
     def _write(self, folder: Path) -> None:
         facts: dict[str, Any] = {"settings": self._settings, "machine": self._machine, "records": sorted(self._places)}
         facts |= {} if self._classifies else {"classifies": False}
         sisa_folder.write(folder, facts, self._states, frozen_names(self._blank))
-        self._folder = folder
 
     @classmethod
     def load(
@@ -207,6 +207,24 @@ class SISA:
         device = anchor_of(self._blank).device.type
         return {"device": device, "torch": str(torch.__version__), "threads": torch.get_num_threads()}
 
+    def _has_moved(self) -> bool:
+        return any(self._here()[name] != self._machine[name] for name in ("device", "torch"))
+
+    def _lacking(self) -> list[str]:
+        """The ids of the kept records that the dataset given to `load` did not have."""
+        return sorted({key.id for key, place in self._places.items() if place is None})
+
+    def _unused(self, count: int) -> list[int]:
+        """The positions in that dataset, of this length, whose records the ensemble does not hold."""
+        return sorted(set(range(count)) - {place[1] for place in self._places.values() if place})
+
+    def _refitted(self) -> Self:
+        """A fresh fit on the kept records, with the threads of the first."""
+        twin = type(self)(self._recipe, *(self._settings[name] for name in ("shards", "slices", "seed")))
+        twin._settings, twin._scheduler = self._settings, self._scheduler
+        twin._retrain(self._places, dict.fromkeys(range(self._settings["shards"]), 0), self._machine)
+        return twin
+
     def _home(self, id_: str) -> tuple[int, int]:
         """A person's shard and slice."""
         rest, shard = divmod(derive_seed(self._settings["seed"], "home", id_), self._settings["shards"])
@@ -223,7 +241,7 @@ class SISA:
         firsts: dict[int, int] = {}
         for shard, slice_ in map(self._home, people):
             firsts[shard] = min(slice_, firsts.get(shard, slice_))
-        if any(self._here()[name] != self._machine[name] for name in ("device", "torch")):
+        if self._has_moved():
             log.warning(
                 f"This ensemble was trained on {self._machine['device']} with torch {self._machine['torch']}. Erased "
                 "records will still have no part in it, but a fresh fit here would not give the same bits."
