@@ -18,6 +18,7 @@ def backbone():
 
 
 recipe = Recipe(build, epochs=50)
+quick = Recipe(build, epochs=10)
 
 _digits = load_digits()
 _order = torch.randperm(len(_digits.target), generator=torch.Generator().manual_seed(0))

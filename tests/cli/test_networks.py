@@ -1,9 +1,10 @@
-"""The neural and audit commands."""
+"""The neural commands."""
 
 import numpy as np
 import pytest
 
-from benchmarks.simulated import no_leak
+from delible import neural
+from tests.neural.support import small
 from tests.store.support import run, run_json
 
 RECIPE = """
@@ -40,40 +41,20 @@ def test_a_second_request_does_not_teach_the_first_persons_records_again(here):
         assert (saved["logits"].shape, saved["ids"][17]) == ((97, 3), "img17")
 
 
-def test_audit_and_compare_from_a_recipe(here):
-    request = [*CASE, "--ids-file", "ids.txt"]
-    (here / "ids.txt").write_text("\n".join(f"img{number}" for number in range(30)))
-    run("neural", "unlearn", *request, "--weights", "0.safetensors", "-o", "1.safetensors")
-    request += ["--unseen", "mine.py:unseen"]
-    models = ["--weights", "1.safetensors", "--original", "0.safetensors", "--references", 2, "--same-method"]
-    result = run_json(
-        "audit", *request, *models, "--max-accuracy-drop", 0.2, "--cache", "cache", "-o", "audit.html", status=1
-    )
-    assert (result["verdict"], result["settings"]["models"]["references"]) == ("inconclusive", 2)
-    assert result["at_risk"][0]["id"] in (here / "audit.html").read_text()
-    request += ["--weights", "0.safetensors", "--methods", "shrink,neggrad,obfuscate"]
-    options = ["shrink.epochs=1", "epochs=2", "flatten=all", "max_flatten_epochs=1"]
-    rows = run_json("neural", "compare", *request, *(f"--option={one}" for one in options))["models"]
-    assert [row["method"] for row in rows[:2]] == ["original", "retrain"]
-    assert {row["method"]: row["options"]["epochs"] for row in rows[2:4]} == {"shrink": 1, "neggrad": 2}
-    assert (rows[4]["method"], rows[4]["verdict"], rows[4].keys()) == ("obfuscate", None, rows[0].keys())
-    for option in ("epocs=1", "ssd.alpha=1", "shrink.cap=1"):
-        assert (
-            option[:-2].removeprefix("shrink.")
-            in run("neural", "compare", *request, "--option", option, status=2).stderr
-        )
+def test_a_request_and_its_time_are_recorded_with_the_weights(here):
+    request = ["img17", "--weights", "0.safetensors", "-o", "1.safetensors", "--request", "DSR-7"]
+    printed = run_json("neural", "unlearn", *CASE, *request, "--option", "epochs=1")
+    made = neural.load_weights(small(), "1.safetensors")["made"]
+    assert (made["request"], made["time"]) == (printed["request"], printed["time"])
+    assert (made["request"], made["time"][:2]) == ("DSR-7", "20")
 
 
-def test_only_no_leak_found_exits_with_0(tmp_path):
-    case, path = no_leak(1, 300, 300), tmp_path / "logits.npz"
-    original = case["candidate"] + 2 * np.eye(5)[case["labels"]] * (np.arange(600) < 300)[:, None]
-    for status, text, more in [
-        (0, "no_leak_found", "original"),
-        (1, "inconclusive", "retrained"),
-        (2, "orignal", "orignal"),
-    ]:
-        np.savez(path, **case, **{more: original})
-        assert text in run("audit", path, status=status).output
+def test_a_plan_stands_for_a_method_and_its_options(here):
+    neural.UnlearningPlan("finetune", {"epochs": 2}, "", {}, []).save("plan.json")
+    request = ["neural", "unlearn", *CASE, "img17", "--weights", "0.safetensors", "-o", "1.safetensors"]
+    made = run_json(*request, "--plan", "plan.json")
+    assert made["digest"] == run_json(*request, "--method", "finetune", "--option", "epochs=2")["digest"]
+    assert "not both" in run(*request, "--plan", "plan.json", "--method", "shrink", status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,12 @@ def test_every_method_trains_on_the_loss_and_keeps_to_the_budget(metric):
     recipe, labels = CASES[metric]
     model = recipe.fit(data := TensorDataset(INPUTS, labels))
     for method in [*APPROXIMATE, "rewind", "retrain"]:
-        options = {"obfuscate": {"delta": 0.1}, "ssd": {"alpha": 50}, "shrink": {"lr": 0.03}}.get(method, {})
+        options = {
+            "obfuscate": {"delta": 0.1},
+            "ssd": {"alpha": 50},
+            "shrink": {"lr": 0.03},
+            "rewind": {"factor": 0.5},
+        }.get(method, {})
         arguments = {"method": method, "recipe": recipe, "holdout": data, "max_accuracy_drop": 0.15} | options
         if (method, metric) == ("obfuscate", "R²"):
             with pytest.raises(InputError, match="a regression has none"):

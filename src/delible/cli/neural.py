@@ -1,6 +1,5 @@
 """`delible neural train`, `unlearn`, `obfuscate`, `logits` and `features`."""
 
-import json
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from delible.cli.console import emit, table
-from delible.cli.options import Json
+from delible.cli.options import Json, pairs
 from delible.errors import InputError
 from delible.messages import counted
 
@@ -63,16 +62,10 @@ def listed_ids(ids: list[str] | None, file: Path | None, column: str | None = No
     return (ids or []) + (read_id_list(file, column or "id") if file else [])
 
 
-def method_options(pairs: list[str] | None) -> dict[str, Any]:
-    options = {}
-    for name, equals, text in (pair.partition("=") for pair in pairs or ()):
-        if not equals:
-            raise InputError("Give --option as NAME=VALUE, such as epochs=5.")
-        try:
-            options[name.replace("-", "_")] = json.loads("0" + text if text.startswith(".") else text)
-        except ValueError:
-            options[name.replace("-", "_")] = text
-    return options
+def method_options(given: list[str] | None) -> dict[str, Any]:
+    """A name may have hyphens, a number may start with its point, and of two values the later counts."""
+    each = (pairs([one.replace("=.", "=0.", 1)]) or {} for one in given or ())
+    return {name.replace("-", "_"): value for option in each for name, value in option.items()}
 
 
 def _figure(value: float | None, metric: str) -> str:

@@ -30,21 +30,24 @@ class _EnoughError(Exception):
     """Ends a forward pass after its last lookup."""
 
 
+def _table_and_index(operation: str, arguments: list[Any]) -> list[Any]:
+    """Of an operation that takes rows from a table, in either order. An embedding layer does, and so does indexing."""
+    if operation == "__getitem__":
+        return [arguments[0], arguments[1][0] if isinstance(arguments[1], tuple) and arguments[1] else arguments[1]]
+    if operation == "index_select":
+        return [arguments[0], arguments[2]] if type(arguments[1]) is int and arguments[1] == 0 else []
+    return arguments[:2] if operation in ("embedding", "embedding_bag") else []
+
+
 def _lookups(model: nn.Module, batch: Batch, most: int | None = None) -> list[tuple[str, set[int]]]:
-    """Each lookup in a trainable table, whether by an embedding layer or by indexing."""
+    """Each lookup in a trainable table: its name, and the rows."""
     names = {id(weight): name for name, weight in weights_of(model).items() if weight.requires_grad}
     found: list[tuple[str, set[int]]] = []
 
     def see(operation: str, arguments: list[Any], _: Any) -> None:
-        if operation in ("embedding", "embedding_bag", "__getitem__", "index_select"):
-            tensors = [one for one in arguments if isinstance(one, Tensor)]
-            table = next((one for one in tensors if id(one) in names), None)
-            index = next((one for one in tensors if one.dtype in (torch.int32, torch.int64)), None)
-            if (
-                table is not None
-                and index is not None
-                and not (operation == "index_select" and 1 in [a for a in arguments if type(a) is int])
-            ):
+        pair = _table_and_index(operation, arguments)
+        for table, index in (pair, pair[::-1]) if pair else ():
+            if id(table) in names and getattr(index, "dtype", None) in (torch.int32, torch.int64):
                 found.append((names[id(table)], set((index.unique() % len(table)).tolist())))
                 if len(found) == most:
                     raise _EnoughError
@@ -76,23 +79,21 @@ def new_rows(
     with seeded(derive_seed(seed, "rows")):
         private, weights = private_rows(model, retained, forgotten), weights_of(model)
         start = redrawn(recipe, seed) if private and recipe else {}
-        padding = {
-            id(one.weight): one.padding_idx
-            for one in model.modules()
-            if isinstance(one, nn.Embedding | nn.EmbeddingBag)
-        }
-        drawn = []
-        for name, some in private.items():
-            weight = weights[name]
-            rows = torch.tensor(sorted(some - {padding.get(id(weight))}), dtype=torch.int64)
-            fits = (
-                name in start and start[name].shape == weight.shape and not torch.equal(start[name].to(weight), weight)
-            )
-            drawn.append(NewRows(weight, rows, start[name].detach()[rows] if fits else _like_the_rest(weight, rows)))
-    return drawn
+        return [
+            _drawn(weights[name], some - _padding(model, weights[name]), start.get(name))
+            for name, some in private.items()
+        ]
 
 
-def _like_the_rest(weight: Tensor, rows: Tensor) -> Tensor:
+def _padding(model: nn.Module, weight: Tensor) -> set[Any]:
+    layers = (one for one in model.modules() if isinstance(one, nn.Embedding | nn.EmbeddingBag))
+    return {one.padding_idx for one in layers if one.weight is weight}
+
+
+def _drawn(weight: Tensor, some: set[int], start: Tensor | None) -> NewRows:
+    rows = torch.tensor(sorted(some), dtype=torch.int64)
+    if start is not None and start.shape == weight.shape and not torch.equal(start.to(weight), weight):
+        return NewRows(weight, rows, start.detach()[rows])
     rest = weight.detach().cpu().index_fill(0, rows, 0).float()
     spread = (rest.square().sum() / max(1, rest.numel() - rest[rows].numel())).sqrt()
-    return spread * torch.randn_like(rest[rows])
+    return NewRows(weight, rows, spread * torch.randn_like(rest[rows]))

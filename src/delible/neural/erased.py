@@ -52,13 +52,15 @@ class Erased(NamedTuple):
         """Which of the dataset's records it has forgotten, with a notice of them and of any that cannot be found."""
         gone = np.zeros(len(owners.ids), bool)
         for source, names in self.by.items():
-            if (ids := self._ids(source, dataset, owners)) is None:
+            ids = self._ids(source, dataset, owners)
+            found = named_among(ids or [], bytes.fromhex(self.key), set(names))
+            if ids and found:
+                gone |= Owners(ids, source).are(found)
+            elif ids is None or (ids is owners.ids and source != owners.source):
                 log.warning(
                     f"This model has forgotten {counted(len(names), 'id')}, named by {source}, which cannot be found "
                     "that way in this dataset. If their records are still in it, pass them as erased, or take them out."
                 )
-            else:
-                gone |= Owners(ids, source).are(named_among(ids, bytes.fromhex(self.key), set(names)))
         if gone.any():
             log.warning(f"Left out {counted(int(gone.sum()), 'record')} that these weights have already forgotten.")
         return gone

@@ -34,8 +34,11 @@ def warn_if_a_class_collapsed(task: Task, name: str, before: Outputs, after: Out
         return
     counts, was = _hits(task, before)
     now, staying = _hits(task, after)[1], _hits(task, task.usual)[0]
-    rare = (staying > 0) & (counts <= (counts.max() if task.kind == "classes" else len(before.labels)) / 2)
-    lost = rare & (now <= 2 / 3 * was) & (was - now >= (counts / 5).clamp(min=3))
+    if task.kind == "classes":
+        rare = (counts <= counts.max() / 2) | (staying <= staying.max() / 2)
+    else:
+        rare = counts <= len(before.labels) / 2
+    lost = rare & (staying > 0) & (now <= 2 / 3 * was) & (was - now >= (counts / 5).clamp(min=3))
     if falls := [
         f"class {at} from {was[at] / counts[at]:.0%} to {now[at] / counts[at]:.0%}"
         for at in lost.nonzero()[:, 0].tolist()

@@ -23,7 +23,7 @@ from delible.neural.training.task import Task
 class Job:
     """A method changes `model`, and only reads `original`."""
 
-    course: ResumableRun
+    run: ResumableRun
     original: nn.Module
     retained: Examples
     forgotten: Examples
@@ -32,8 +32,13 @@ class Job:
     task: Task
 
     @property
+    def course(self) -> ResumableRun:
+        """The first release's name for `run`."""
+        return self.run
+
+    @property
     def model(self) -> nn.Module:
-        return self.course.model
+        return self.run.model
 
     @property
     def augment(self) -> Callable[[Any], Any] | None:
@@ -63,7 +68,7 @@ class Job:
                 return kept(output, batch) + push(*run_batch(self.model, other, anchor_of(self.model), raw))
 
         whole = Plan(epochs=epochs, lr=lr, objective=objective, raw=raw, augment=self.augment, clip=1.0, **plan)
-        for epoch in self.course.epochs(whole, self.retained, self.batch_size):
+        for epoch in self.run.epochs(whole, self.retained, self.batch_size):
             pushing = self._forgotten_batches(steps_within(push_epochs, epoch, self.retained.steps(self.batch_size)))
 
     def _forgotten_batches(self, steps: int) -> Iterator[Batch]:

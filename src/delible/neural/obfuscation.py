@@ -116,53 +116,53 @@ def obfuscate(
         return [asdict(chosen), batch_size, digest_of(twin.state_dict()), records.digest(), functions]
 
     with seeded(0):
-        course = ResumableRun(twin, seed, checkpoint, identify)
-        run(course, records, task, batch_size, chosen)
-    course.finish()
-    before, after = ({"dataset": course.history[at]["accuracy"]} for at in (0, -1))
+        run = ResumableRun(twin, seed, checkpoint, identify)
+        flatten_and_repair(run, records, task, batch_size, chosen)
+    run.finish()
+    before, after = ({"dataset": run.history[at]["accuracy"]} for at in (0, -1))
     return Result(
         twin,
         "obfuscate",
         "approximate",
         asdict(chosen),
-        course.seconds,
+        run.seconds,
         before,
         after,
-        course.history,
+        run.history,
         task.metric_name,
     )
 
 
-def run(
-    course: ResumableRun, records: Examples, task: Task, batch_size: int, options: Options, augment: Any = None
+def flatten_and_repair(
+    run: ResumableRun, records: Examples, task: Task, batch_size: int, options: Options, augment: Any = None
 ) -> None:
     if task.kind == "regression":
         raise InputError("Obfuscate flattens class probabilities, and a regression has none. Choose another method.")
-    phases = _Phases(course, records, task, batch_size, options)
-    start = course.step(partial(phases.measure, "start"), changes=False)
+    phases = _Phases(run, records, task, batch_size, options)
+    start = run.step(partial(phases.measure, "start"), changes=False)
     if options.flatten == "output":
-        layer = _output_layer(course.model, records, task)
-        scale = course.step(partial(phases.flatten_output, layer))["scale"]
+        layer = _output_layer(run.model, records, task)
+        scale = run.step(partial(phases.flatten_output, layer))["scale"]
         # Adam's steps do not shrink with the weights, so the scaled layer's rate must.
-        own = [weight for weight in trainable(course.model) if any(weight is one for one in layer.parameters())]
-        rest = [weight for weight in trainable(course.model) if all(weight is not one for one in own)]
+        own = [weight for weight in trainable(run.model) if any(weight is one for one in layer.parameters())]
+        rest = [weight for weight in trainable(run.model) if all(weight is not one for one in own)]
         groups = [{"params": rest}, {"params": own, "lr": scale * (options.repair_lr or 0)}]
     else:
         phases.flatten_all(start)
-        groups = [{"params": trainable(course.model)}]
+        groups = [{"params": trainable(run.model)}]
     phases.repair(groups, start["accuracy"] * (1 - math.copysign(options.delta, start["accuracy"])), augment)
 
 
 @dataclass
 class _Phases:
-    course: ResumableRun
+    run: ResumableRun
     records: Examples
     task: Task
     batch_size: int
     options: Options
 
     def measure(self, phase: str) -> Row:
-        found = self.task.run(self.course.model, self.records.sample())
+        found = self.task.run(self.run.model, self.records.sample())
         logits = self.task.logits(found.values).double()
         flatness = {"entropy": (mean := entropy(logits).mean().item()), "unevenness": math.log(logits.shape[1]) - mean}
         return {"phase": phase, "accuracy": self.task.measure(found)} | flatness
@@ -170,7 +170,7 @@ class _Phases:
     def flatten_output(self, layer: nn.Module) -> Row:
         """With one parameter, and an objective that falls with it, descent is a run of equal steps down."""
         sample, options = self.records.sample(), self.options
-        logits, scale = self.task.logits(outputs(self.course.model, sample).values).double(), 1.0
+        logits, scale = self.task.logits(outputs(self.run.model, sample).values).double(), 1.0
         for _ in range(options.max_flatten_epochs * _SCALE_STEPS):
             if unevenness(logits * scale).mean() <= options.epsilon:
                 break
@@ -193,7 +193,7 @@ class _Phases:
             recent.clear()
             batches = self.records.shuffled(self.batch_size)
             batches = takewhile(lambda _: len(recent) < 3 or max(recent[-3:]) > self.options.epsilon, batches)
-            run_epoch(self.course.model, optimizer, plan, batches, number, self.records.steps(self.batch_size))
+            run_epoch(self.run.model, optimizer, plan, batches, number, self.records.steps(self.batch_size))
             return self.measure("a") | {"steps": len(recent)}
 
         # Plain descent, as published. Adam would move every weight alike, and wreck features that phase (b) needs.
@@ -205,11 +205,11 @@ class _Phases:
             optimizer=torch.optim.SGD,
             schedule="constant",
         )
-        optimizer = plan.new_optimizer(trainable(self.course.model))
+        optimizer = plan.new_optimizer(trainable(self.run.model))
         for number in range(self.options.max_flatten_epochs):
             if row["unevenness"] <= self.options.epsilon:
                 return
-            row = self.course.step(partial(epoch, number), optimizer)
+            row = self.run.step(partial(epoch, number), optimizer)
         if row["unevenness"] > self.options.epsilon:
             raise self._capped("a", row)
 
@@ -234,18 +234,18 @@ class _Phases:
 
         def epoch(number: int) -> Row:
             batches, steps = self.records.shuffled(self.batch_size), self.records.steps(self.batch_size)
-            run_epoch(self.course.model, optimizer, plan, batches, number, steps)
+            run_epoch(self.run.model, optimizer, plan, batches, number, steps)
             return self.measure("b") | {"steps": steps}
 
         for number in range(self.options.max_repair_epochs):
-            if (row := self.course.step(partial(epoch, number), optimizer))["accuracy"] >= target:
+            if (row := self.run.step(partial(epoch, number), optimizer))["accuracy"] >= target:
                 return
         raise self._capped("b", row, f"the {task.metric_name} is {row['accuracy']:.3g}, and the target is {target:.3g}")
 
     def _capped(self, phase: str, row: Row, gap: str = "") -> TrainingError:
         gap = gap or f"ln K − H is {row['unevenness']:.3g}, and epsilon is {self.options.epsilon:g}"
         knobs = "epsilon, flatten_lr or max_flatten_epochs" if phase == "a" else "delta, repair_lr or max_repair_epochs"
-        return TrainingError(f"Phase ({phase}) of Obfuscate hit its cap: {gap}. Change {knobs}.", self.course.history)
+        return TrainingError(f"Phase ({phase}) of Obfuscate hit its cap: {gap}. Change {knobs}.", self.run.history)
 
 
 def _rescale(layer: nn.Module, scale: float) -> None:

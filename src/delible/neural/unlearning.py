@@ -118,30 +118,31 @@ def unlearn(
         return [functions, options, batch_size, floor, digest_of(model.state_dict()), data]
 
     with seeded(derive_seed(seed, "method")):
-        course = ResumableRun(twin, seed, checkpoint, identify)
+        run = ResumableRun(twin, seed, checkpoint, identify)
         rows = [] if exact else new_rows(twin, retained, forgotten, recipe, seed)
-        course.observe = partial(_observe, course, rows, task, sets.get("holdout"), floor)
-        function(Job(course, model, retained, forgotten, batch_size, recipe, task), **options)
+        run.observe = partial(_observe, run, rows, task, sets.get("holdout"), floor)
+        function(Job(run, model, retained, forgotten, batch_size, recipe, task), **options)
         _write(rows)
         if floor is not None:
-            _keep_to_budget(course, floor, exact)
-    made, seconds = course.model, course.seconds
-    course.finish()
+            _keep_to_budget(run, floor, exact)
+    made, seconds = run.model, run.seconds
+    run.finish()
 
     after = {name: task.run(made, some) for name, some in ({"retained": retained.sample()} | sets).items()}
-    now, judged = _figures(task, after), "retained" if holdout is None else "holdout"
+    now = _figures(task, after)
     if exact:
         made.train(model.training)
         if not gone[forgotten.positions].all():
             _check_changed(made, model)
     else:
         harm.warn_if_unmoved(task, model, made, before["forgotten"], after["forgotten"])
+    judged = "retained" if holdout is None else "holdout"
     if floor is None:
         harm.warn_if_damaged(task, judged, was[judged], now[judged])
     harm.warn_if_a_class_collapsed(task, judged, before[judged], after[judged])
     earlier.plus(forget + erased, owners).mark(made)
     guarantee: Any = "exact" if exact else "approximate"
-    return Result(made, function.__name__, guarantee, options, seconds, was, now, course.history, task.metric_name)
+    return Result(made, function.__name__, guarantee, options, seconds, was, now, run.history, task.metric_name)
 
 
 def _chosen(
@@ -201,34 +202,32 @@ def _write(rows: list[NewRows]) -> None:
         some.write()
 
 
-def _observe(
-    course: ResumableRun, rows: list[NewRows], task: Task, holdout: Examples | None, floor: float | None
-) -> Row:
+def _observe(run: ResumableRun, rows: list[NewRows], task: Task, holdout: Examples | None, floor: float | None) -> Row:
     _write(rows)  # after every step, since a method that trains on the forgotten records moves them again
     if holdout is None:
         return {}
-    accuracy = task.measure(task.run(course.model, holdout))
+    accuracy = task.measure(task.run(run.model, holdout))
     within = floor is not None and accuracy >= floor
     if within:
-        course.kept = state_of(course.model)
+        run.kept = state_of(run.model)
     return {"holdout_accuracy": accuracy} | ({} if floor is None else {"within_budget": within})
 
 
-def _keep_to_budget(course: ResumableRun, floor: float, exact: bool) -> None:
-    if not course.history:  # a method that took no step has not been observed yet
-        course.step(dict)
-    if course.history[-1]["within_budget"]:
+def _keep_to_budget(run: ResumableRun, floor: float, exact: bool) -> None:
+    if not run.history:  # a method that took no step has not been observed yet
+        run.step(dict)
+    if run.history[-1]["within_budget"]:
         return
-    if exact or not course.kept:  # part of a retrain is not the recipe's model
-        best = course.history[-1:] if exact else [row for row in course.history if "within_budget" in row]
+    if exact or not run.kept:  # part of a retrain is not the recipe's model
+        best = run.history[-1:] if exact else [row for row in run.history if "within_budget" in row]
         raise TrainingError(
             f"No result is within max_accuracy_drop: the best had {max(row['holdout_accuracy'] for row in best):.4g} "
             f"on the holdout, and {floor:.4g} is needed. Allow a larger drop, or give the method more epochs.",
-            course.history,
+            run.history,
         )
-    course.model.load_state_dict(from_tensors(course.kept))
-    last = max(number for number, row in enumerate(course.history, 1) if row.get("within_budget"))
-    log.warning(f"Returned the model of step {last} of {len(course.history)}, the last within max_accuracy_drop.")
+    run.model.load_state_dict(from_tensors(run.kept))
+    last = max(number for number, row in enumerate(run.history, 1) if row.get("within_budget"))
+    log.warning(f"Returned the model of step {last} of {len(run.history)}, the last within max_accuracy_drop.")
 
 
 def _check_changed(retrained: nn.Module, model: nn.Module) -> None:

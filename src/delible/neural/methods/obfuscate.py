@@ -20,4 +20,4 @@ def obfuscate(
 ) -> None:
     rates, caps = (flatten_lr, repair_lr), (max_flatten_epochs, max_repair_epochs)
     options = obfuscation.Options(epsilon, delta, weight, flatten, *rates, *caps)
-    obfuscation.run(job.course, job.retained, job.task, job.batch_size, options, job.augment)
+    obfuscation.flatten_and_repair(job.run, job.retained, job.task, job.batch_size, options, job.augment)

@@ -13,17 +13,17 @@ from delible.neural.training.starts import start_of, weights_of
 _SHARE = 0.35  # of the recipe's epochs
 
 
-def rewind(job: Job, *, factor: float = 0.3, epochs: float | None = None, lr: float | None = None) -> None:
+def rewind(job: Job, *, factor: float = 0.15, epochs: float | None = None, lr: float | None = None) -> None:
     check_amount("factor", factor, most=1)
     if (recipe := job.recipe) is None:
         raise InputError("To rewind, give the recipe that the model was trained by.")
-    start = start_of(recipe, job.course.seed, job.original, job.retained)
+    start = start_of(recipe, job.run.seed, job.original, job.retained)
     for name, weight in weights_of(job.model).items():
         if weight.requires_grad:
             weight.data.lerp_(start[name].detach().to(weight), 1 - factor)
     if recipe.train and epochs is None and lr is None and recipe.lr == Recipe.lr:
         log.warning("The repair is a whole run of the recipe's train=. For a shorter one, give epochs and lr.")
-        follow(recipe, job.course, job.retained)
+        follow(recipe, job.run, job.retained)
         return
     job.train(
         _SHARE * recipe.epochs if epochs is None else epochs,

@@ -39,4 +39,4 @@ def ssd(job: Job, *, alpha: float = 10.0, dampening: float = 1.0) -> None:
             changed += int(chosen.sum())
         return {"dampened": changed}
 
-    job.course.step(dampen)
+    job.run.step(dampen)

@@ -91,4 +91,7 @@ def logits(
     check_model(model)
     check_count("batch_size", batch_size)
     found = outputs(model, Examples.of(dataset, workers, collate), batch_size)
-    return (class_logits(found.values, found.probabilities) if are_indices(found.labels) else found.values).numpy()
+    # Ratings are whole numbers too, but as floats beside one output they are no classes.
+    rated = found.labels.is_floating_point() and found.values.numel() == len(found.values) and found.labels.max() > 1
+    classes = are_indices(found.labels) and not rated
+    return (class_logits(found.values, found.probabilities) if classes else found.values).numpy()

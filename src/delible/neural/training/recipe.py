@@ -94,11 +94,11 @@ class Recipe:
         with seeded(0):
             model = new_model(self, seed)
             records = records if self.train else records.fed_to(model)
-            course = ResumableRun(
+            run = ResumableRun(
                 model, seed, checkpoint, lambda: [describe(self), digest_of(model.state_dict()), records.digest()]
             )
-            follow(self, course, records)
-        course.finish()
+            follow(self, run, records)
+        run.finish()
         return model.eval()
 
 
@@ -153,25 +153,25 @@ class _Watched(Subset[Any]):
         return self._indices
 
 
-def follow(recipe: Recipe, course: ResumableRun, records: Examples) -> None:
-    """Train the course's model, which is new."""
+def follow(recipe: Recipe, run: ResumableRun, records: Examples) -> None:
+    """Train the run's model, which is new."""
 
     def own_loop() -> dict[str, Any]:
         assert recipe.train
         some = None if len(records) == len(records.dataset) else _Watched(records.dataset, records.positions.tolist())
         with torch.enable_grad():
-            trained = recipe.train(course.model.train(), records.dataset if some is None else some)
+            trained = recipe.train(run.model.train(), records.dataset if some is None else some)
         if some is not None and not some.was_read:
             raise InputError(
                 "The recipe's train= did not read the dataset that it was given, so it cannot have left anyone out. "
                 "It must train on its second argument."
             )
-        if isinstance(trained, nn.Module) and trained is not course.model:
-            course.model.load_state_dict(trained.state_dict())
-        course.model.zero_grad()
+        if isinstance(trained, nn.Module) and trained is not run.model:
+            run.model.load_state_dict(trained.state_dict())
+        run.model.zero_grad()
         return {}
 
-    course.step(own_loop) if recipe.train else course.train(plan_of(recipe), records, recipe.batch_size)
+    run.step(own_loop) if recipe.train else run.train(plan_of(recipe), records, recipe.batch_size)
 
 
 def describe(recipe: Recipe, code: bool = True) -> dict[str, Any]:

@@ -1,0 +1,53 @@
+"""A Hugging Face text classifier: fully fine-tuned, with LoRA, or as a frozen backbone.
+
+It reads a CSV file with the columns author, text and category, and needs `pip install transformers datasets peft`.
+"""
+
+import csv
+import os
+
+import datasets
+import transformers
+
+from delible.neural import Recipe
+
+MODEL = os.environ.get("TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2")
+TABLE = os.environ.get("TEXT_TABLE", "queries.csv")
+
+transformers.logging.set_verbosity_error()  # each build would report that the head is new
+transformers.logging.disable_progress_bar()
+
+with open(TABLE, encoding="utf-8-sig", newline="") as file:
+    _rows = list(csv.DictReader(file))  # as text, so that the author 007 is not 7
+
+# In real use, write the classes out: this list would shift if a class's last record left the table.
+classes = sorted({row["category"] for row in _rows})
+tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+train = datasets.Dataset.from_dict(
+    {
+        **tokenizer([row["text"] for row in _rows], truncation=True, max_length=128),
+        "label": [classes.index(row["category"]) for row in _rows],
+        "author": [row["author"] for row in _rows],
+    }
+)
+train = train.cast(datasets.Features({**train.features, "label": datasets.ClassLabel(names=classes)}))
+
+
+def build():
+    return transformers.AutoModelForSequenceClassification.from_pretrained(MODEL, id2label=dict(enumerate(classes)))
+
+
+def build_with_lora():
+    import peft
+
+    config = peft.LoraConfig(task_type="SEQ_CLS", r=16, lora_alpha=32, target_modules="all-linear")
+    return peft.get_peft_model(build(), config)
+
+
+def backbone():
+    return transformers.AutoModel.from_pretrained(MODEL)
+
+
+_pad = transformers.DataCollatorWithPadding(tokenizer)
+recipe = Recipe(build, epochs=10, batch_size=16, lr=3e-4, collate=_pad)
+lora = Recipe(build_with_lora, epochs=10, batch_size=16, lr=3e-3, collate=_pad)

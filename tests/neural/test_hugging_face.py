@@ -1,0 +1,137 @@
+"""A tiny BERT, fully fine-tuned or with LoRA, through the example: in Python, on the command line, and as folders."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+from torch.utils.data import Subset
+
+from delible import InputError, neural
+from delible.neural.commands.loading import open_dataset, open_recipe
+from tests.neural.support import APPROXIMATE, digest
+from tests.store.support import run, run_json
+
+transformers, peft, _ = map(pytest.importorskip, ("transformers", "peft", "datasets"))
+pytestmark = pytest.mark.filterwarnings("ignore::delible.neural.HardlyMovedWarning")
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "text.py"
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "card", "loan", "my", "zebra"]
+CLASSIFIER = transformers.AutoModelForSequenceClassification
+
+
+@pytest.fixture(scope="module", autouse=True)
+def base(tmp_path_factory):
+    """The author 007 has the records 0 and 1, and alone writes "zebra"."""
+    folder, sizes = tmp_path_factory.mktemp("text"), {"num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=len(WORDS), hidden_size=16, intermediate_size=16, **sizes)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        transformers.BertModel(config).save_pretrained(folder / "base")
+    transformers.BertTokenizer({word: at for at, word in enumerate(WORDS)}).save_pretrained(folder / "base")
+    topics = [WORDS[5 + at % 2] for at in range(16)]
+    authors = ["007,zebra "] * 2 + [f"{at // 2}," for at in range(2, 16)]
+    lines = [f"{authors[at]}{'my ' * (at % 3)}{topic},{topic}s" for at, topic in enumerate(topics)]
+    (folder / "queries.csv").write_text("\n".join(["author,text,category", *lines]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEXT_MODEL", str(folder / "base")), patch.setenv("TEXT_TABLE", str(folder / "queries.csv"))
+        yield folder / "base"
+
+
+def example(name="recipe"):
+    return replace(open_recipe(f"{EXAMPLE}:{name}"), epochs=3), open_dataset(f"{EXAMPLE}:train", None)
+
+
+def test_every_method_takes_a_dataset_with_text_and_a_padding_collator(caplog):
+    recipe, data = example()
+    model = recipe.fit(data := data.add_column("text", ["words"] * 16))
+    for method in APPROXIMATE:
+        options = {"ssd": {}, "obfuscate": {"delta": 1}}.get(method, {"epochs": 1})
+        assert digest(
+            neural.unlearn(model, data, "007", ids="author", recipe=recipe, method=method, **options).model
+        ) != digest(model)
+    exact = neural.unlearn(model, data, "007", ids="author", recipe=recipe, method="retrain")
+    assert digest(exact.model) == digest(recipe.fit(data.select(range(2, 16))))
+    result = neural.unlearn(model, data, "007", ids="author", recipe=recipe)
+    rows = [one.get_input_embeddings().weight[WORDS.index("zebra")] for one in (result.model, recipe.build(), model)]
+    assert (result.method, torch.equal(rows[0], rows[1]), torch.equal(rows[0], rows[2])) == ("rewind", True, False)
+
+
+@pytest.mark.parametrize("name", ["recipe", "lora"])
+def test_the_commands_read_and_write_folders_and_remember_the_erased(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe, data = example(name)
+    recipe.fit(data).save_pretrained("0")
+    Path("0/optimizer.pt").touch()
+    request = ["neural", "unlearn", f"{EXAMPLE}:{name}", "--data", f"{EXAMPLE}:train", "--id", "author"]
+    assert run_json(*request, "007", "--weights", "0", "-o", "1")["method"] == "rewind"
+    run(*request, "1", "--weights", "1", "-o", "2", "--method", "retrain")
+    assert not Path("1/optimizer.pt").exists()
+    assert transformers.AutoTokenizer.from_pretrained("2")("card")["input_ids"] == [2, 5, 3]
+    theirs = (
+        CLASSIFIER.from_pretrained("2")
+        if name == "recipe"
+        else peft.PeftModel.from_pretrained(example()[0].build(), "2")
+    )
+    neural.load_weights(ours := recipe.build(), "2")
+    fresh = replace(recipe, epochs=10).fit(Subset(data, range(4, 16)))
+    logits = [neural.logits(one, data, collate=recipe.collate).tolist() for one in (theirs, ours, fresh)]
+    assert logits[0] == logits[1] == logits[2]
+
+
+def test_a_folder_that_does_not_fit_leaves_the_model_alone(base, tmp_path):
+    whole, adapted = example()[0].build(), example("lora")[0].build()
+    before = digest(whole), digest(adapted)
+    neural.save_weights(example("lora")[0].build(), tmp_path / "adapter")
+    config = json.loads((path := tmp_path / "adapter" / "adapter_config.json").read_text())
+    path.write_text(json.dumps(config | {"lora_alpha": 1}))
+    for model, folder, message in [
+        (whole, base, "missing: 'classifier.weight'"),
+        (whole, tmp_path / "adapter", "holds an adapter"),
+        (adapted, base, "holds a whole model"),
+        (adapted, tmp_path / "adapter", "another 'lora_alpha'"),
+        (whole, tmp_path, "not a save_pretrained folder"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            neural.load_weights(model, folder)
+    assert (digest(whole), digest(adapted)) == before
+    with pytest.raises(InputError, match="already holds"):
+        neural.save_weights(whole, base)
+
+
+def test_a_frozen_adapter_is_warned_of(caplog):
+    recipe, data = example("lora")
+    for name, weight in (model := recipe.build()).named_parameters():
+        weight.requires_grad &= "lora_" not in name
+    neural.unlearn(model, data, "007", ids="author", collate=recipe.collate, epochs=1)
+    assert "is_trainable=True" in caplog.text
+
+
+def test_sisa_is_exact_with_lora():
+    recipe, data = example("lora")
+    (ensemble := neural.SISA(recipe, 2, 1).fit(data, ids="author")).forget("007")
+    fresh = neural.SISA(recipe, 2, 1).fit(data.select(range(15, 1, -1)), ids="author")
+    assert ensemble.fingerprint() == fresh.fingerprint()
+
+
+def test_features_are_the_mean_of_a_records_own_tokens(base):
+    backbone, data = transformers.AutoModel.from_pretrained(base), example()[1]
+    rows = neural.features(backbone, data)
+    assert rows[2].tolist() == backbone(torch.tensor([data[2]["input_ids"]]))[0][0].mean(0).tolist()
+    pad = transformers.DataCollatorWithPadding(example()[0].collate.tokenizer, "max_length", 12)
+    np.testing.assert_allclose(neural.features(backbone, data.remove_columns("label"), collate=pad), rows, atol=1e-5)
+
+
+def test_the_features_command_writes_ids_as_text_and_classes_by_name(base, tmp_path):
+    from delible.neural.commands.feature_tables import write_features
+
+    write_features(f"{EXAMPLE}:backbone", f"{EXAMPLE}:train", tmp_path / "f.parquet", "author", None)
+    table = pq.read_table(tmp_path / "f.parquet")
+    assert table.select(["id", "label"]).to_pylist()[:2] == [{"id": "007", "label": one} for one in ("cards", "loans")]
+    assert (
+        table["f3"].to_pylist()
+        == neural.features(transformers.AutoModel.from_pretrained(base), example()[1])[:, 3].tolist()
+    )
