@@ -1,7 +1,9 @@
 """A pretrained MiniLM on Banking77: the default `unlearn` beside a retrain, and the frozen route."""
 
+import argparse
 import functools
 import hashlib
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,12 +17,17 @@ import torch
 import transformers
 from torch import nn
 
+import delible
+from benchmarks import common
+from benchmarks.common import Targets, figure, print_table
 from delible import neural
+from delible.disk import replacing
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 CLASSES, TOKENS = 12, 12  # the commonest intents, and their queries of at most this many tokens
 AUTHORS, EACH = 72, 4  # in training
 NOISY, WRONG = 4, 2  # one author in four has two wrong labels
+ERASURES = 20
 KINDS = ("full", "lora")
 WORK = Path("build/banking")
 
@@ -115,3 +122,107 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
     """The result, and the processor's seconds."""
     start = time.process_time()
     return function(*arguments, **options), time.process_time() - start
+
+
+def forgetting(folder: Path, kind: str, seeds: list[int], work: Path, targets: Targets) -> None:
+    runs: dict[str, list[tuple[float, float, float]]] = {"original": [], "retrain": [], "default": []}
+    for seed in seeds:
+        case, model = banking(folder, seed), trained(folder, kind, seed, work)
+        request = functools.partial(neural.unlearn, model, case.train, case.request, ids="author", recipe=recipe(kind))
+        for name, found in runs.items():
+            made, seconds = model, 0.0
+            if name != "original":  # under another seed than the original's, as when that is not known
+                result, seconds = timed(request, method="retrain" if name == "retrain" else None, seed=100 + seed)
+                made = result.model
+            found.append((accuracy(made, case.test), accuracy(made, case.train.select(case.planted)), seconds))
+            print(kind, seed, name, *map(figure, found[-1]), file=sys.stderr, flush=True)
+    means = {name: np.mean(found, 0) for name, found in runs.items()}
+    rows = [
+        [
+            name,
+            f"{test:.1%}",
+            f"{recalled:.0%} ({max(one[1] for one in runs[name]):.0%})",
+            figure(seconds) if seconds else "",
+        ]
+        for name, (test, recalled, seconds) in means.items()
+    ]
+    print_table(
+        f"{kind}: mean of {len(seeds)} seeds", ["", "Test accuracy", "Planted labels recalled (worst)", "CPU, s"], rows
+    )
+    targets.at_most(f"{kind}: points lost against a retrain", 100 * (means["retrain"][0] - means["default"][0]), 2)
+    targets.at_most(f"{kind}: planted labels left, %", 100 * means["default"][1], 15)
+    targets.at_most(f"{kind}: time over a retrain's", means["default"][2] / means["retrain"][2], 0.5)
+
+
+def frozen_features(folder: Path, part: str, work: Path = WORK) -> np.ndarray:
+    """Of all of "train" or "test". They are kept in `work`."""
+    if not (path := work / f"features-{part}.npy").exists():
+        samples = queries(folder, part)[["input_ids", "attention_mask"]].to_dict("records")
+        rows, seconds = timed(neural.features, transformers.AutoModel.from_pretrained(MODEL), samples)
+        print(f"Features of {len(rows):,} queries: {figure(seconds)} s of CPU.", flush=True)
+        work.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as stream:
+            np.save(stream, rows)
+    return np.load(path)
+
+
+def frozen(folder: Path, work: Path, targets: Targets) -> None:
+    """On all of Banking77. Each made-up author has four queries."""
+    (rows, unseen), (labels, truth) = zip(
+        *(
+            (frozen_features(folder, part, work), queries(folder, part)["category"].to_numpy(str))
+            for part in ("train", "test")
+        ),
+        strict=True,
+    )
+    authors = np.random.default_rng(0).permutation(len(rows)) // EACH
+    table, kept = [], authors >= ERASURES
+    for make, target in ((delible.RidgeClassifier, 88), (delible.LogisticRegression, 92)):
+        make().fit(rows[::20, :8], labels[::20]).forget(0)  # so that its kernels are loaded
+        model, fit = timed(make().fit, rows, labels, ids=authors)
+        right = 100 * model.score(unseen, truth)
+        erasures = [timed(model.forget, author)[1] for author in range(ERASURES)]
+        exact = (
+            model.fingerprint()
+            == make().fit(rows[kept][::-1], labels[kept][::-1], ids=authors[kept][::-1]).fingerprint()
+        )
+        table.append(
+            [
+                make.__name__,
+                f"{right:.1f}%",
+                figure(fit),
+                figure(1000 * np.median(erasures)),
+                figure(1000 * np.mean(erasures)),
+                "yes" if exact else "NO",
+            ]
+        )
+        targets.at_least(f"{make.__name__}: test accuracy, %", right, target)
+        targets.at_least(f"{make.__name__}: equals a fresh fit", exact, 1)
+    header = ["", "Test accuracy", "Fit, s", f"One erasure, ms: median of {ERASURES}", "mean", "Equals a fresh fit"]
+    print_table(f"Frozen features of {len(rows):,} queries; CPU time", header, table)
+
+
+def main() -> int:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument(
+        "--data",
+        type=Path,
+        default=Path("data"),
+        help="the folder with banking77_train.csv.gz and banking77_test.csv.gz",
+    )
+    options.add_argument("--work", type=Path, default=WORK, help="where models and features are kept")
+    options.add_argument("--parts", nargs="+", choices=(parts := [*KINDS, "frozen"]), default=parts)
+    options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    given, targets = options.parse_args(), Targets()
+    torch.set_num_threads(1)
+    print(common.machine("torch", "transformers", "peft"))
+    for part in given.parts:
+        if part == "frozen":
+            frozen(given.data, given.work, targets)
+        else:
+            forgetting(given.data, part, given.seeds, given.work, targets)
+    return targets.report()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

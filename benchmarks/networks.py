@@ -21,8 +21,10 @@ from delible import neural
 from delible.neural.methods import NAMES
 
 PLANTED, SEEDS = 20, 5
-RUNS = {name: {"method": name} for name in NAMES} | {
-    "obfuscate, all weights": {"method": "obfuscate", "flatten": "all"}
+ORDINARY = "ssd, ordinary records"
+RUNS = {name: {"method": name} for name in NAMES if name != "rewind"} | {  # neither network is pretrained
+    "obfuscate, all weights": {"method": "obfuscate", "flatten": "all"},
+    ORDINARY: {"method": "ssd", "forget": range(PLANTED, 2 * PLANTED)},
 }
 
 
@@ -73,17 +75,22 @@ CASES = {
 }
 
 
-def forgetting(folder: Path, name: str, targets: Targets) -> None:
-    case, runs = CASES[name], {method: [] for method in ["original", *RUNS]}
+def forgetting(folder: Path, name: str, targets: Targets, methods: list[str]) -> None:
+    case, runs = CASES[name], {method: [] for method in ["original", *methods]}
     for seed in range(SEEDS):
         train, test = case.split(folder, seed, PLANTED)
         model = case.recipe.fit(train, seed)
-        for method, options in RUNS.items():
-            result = neural.unlearn(model, train, range(PLANTED), recipe=case.recipe, seed=seed, **options)
+        for method in methods:
+            result = neural.unlearn(
+                model, train, recipe=case.recipe, seed=seed, **{"forget": range(PLANTED)} | RUNS[method]
+            )
             runs[method].append(
                 (result.after["forgotten"], accuracy(neural.logits(result.model, test), test), result.seconds)
             )
-        runs["original"].append((result.before["forgotten"], accuracy(neural.logits(model, test), test), 0))
+        planted = TensorDataset(*train[:PLANTED])
+        runs["original"].append(
+            (accuracy(neural.logits(model, planted), planted), accuracy(neural.logits(model, test), test), 0)
+        )
     means = {method: np.mean(figures, axis=0) for method, figures in runs.items()}
     rows = [
         [
@@ -98,9 +105,11 @@ def forgetting(folder: Path, name: str, targets: Targets) -> None:
     print_table(
         f"{name}: mean of {SEEDS} seeds", ["Method", "Recalled", "Worst seed", "Test accuracy", "Seconds"], rows
     )
-    good = [m for m in NAMES if m != "retrain" and means[m][0] <= 0.15 and means[m][1] >= means["original"][1] - 0.02]
     targets.at_least(f"{name}: planted labels that the original recalls, %", 100 * means["original"][0], 100)
-    targets.at_least(f"{name}: methods that forget, if shrink does", len(good) * ("shrink" in good), 3)
+    if methods == list(RUNS):
+        approximate = [method for method in NAMES if method in RUNS and method != "retrain"]
+        good = [m for m in approximate if means[m][0] <= 0.15 and means[m][1] >= means["original"][1] - 0.02]
+        targets.at_least(f"{name}: methods that forget, if shrink does", len(good) * ("shrink" in good), 3)
 
 
 def accuracy(logits: np.ndarray, dataset: TensorDataset) -> float:
@@ -149,11 +158,12 @@ def main() -> int:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--data", type=Path, default=Path("data"), help="the folder with mnist.npz")
     options.add_argument("--parts", nargs="+", choices=(parts := ["loop", "sisa", "forgetting"]), default=parts)
+    options.add_argument("--methods", nargs="+", choices=RUNS, default=list(RUNS))
     arguments, targets = options.parse_args(), Targets()
     warnings.simplefilter("ignore", neural.HardlyMovedWarning)
     print(common.machine("torch"))
     names = list(CASES)[: 1 + bool(datasets.available(arguments.data, ["mnist"]))]
-    for part, measure in (("loop", loop), ("forgetting", forgetting)):
+    for part, measure in (("loop", loop), ("forgetting", functools.partial(forgetting, methods=arguments.methods))):
         for name in names if part in arguments.parts else ():
             measure(arguments.data, name, targets)
     if "sisa" in arguments.parts and len(names) > 1:
