@@ -22,11 +22,18 @@ def records(values, labels=None):
 
 @given(st.lists(st.floats(-1e100, 1e100).filter(lambda x: not 0 < abs(x) < 1e-100), min_size=1), st.integers(0, 9))
 def test_merged_moments_are_the_true_ones(values, cut):
-    summary = merge(summarise(records(part), SCHEMA) for part in (values[:cut], values[cut:]))
+    summary = merge([summarise(records(part), SCHEMA) for part in (values[:cut], values[cut:])])
     mean = sum(map(Fraction, values)) / len(values)
     assert summary.moments["x"].mean == mean
     assert summary.moments["x"].variance == sum((Fraction(value) - mean) ** 2 for value in values) / len(values)
-    assert Summary.from_dict(json.loads(json.dumps(summary.to_dict()))) == summary
+    assert Summary.from_dict(json.loads(summary.json)) == summary
+
+
+@pytest.mark.parametrize("half_steps", [-801, -1, 1, 3, 2001])
+def test_a_scale_at_the_edge_of_a_step_is_decided_exactly(half_steps):
+    below = Fraction(math.isqrt(math.isqrt(math.isqrt(2 ** (half_steps + 8 * 400)))), 2**400)  # of 2^(half_steps / 8)
+    steps = [round(8 * math.log2(root_step(square))) for square in (below, below + Fraction(1, 2**400))]
+    assert steps == [(half_steps - 1) // 2, (half_steps + 1) // 2]
 
 
 @given(st.floats(1e-90, 1e90))

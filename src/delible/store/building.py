@@ -57,18 +57,20 @@ def build_table(
 ) -> Table:
     """From nothing but records: all shards and summaries are made anew."""
     rows = edit.rows + sum(shard.rows for shard in stored)
-    built = _build(settings.schema, _tasks(stored, edit, rows), rows, 0, staging, resources)
+    count = _shards_for(rows)
+    built = _build(settings.schema, _tasks(stored, edit, range(count), count), rows, 0, staging, resources)
     return Table(settings.schema, settings.scale, tuple(one.file for one in built), tuple(one.summary for one in built))
 
 
 def edit_table(old: Snapshot, edit: Edit, staging: Path, resources: Resources) -> Edited:
     """Only the shards that change are written."""
     before, rows = old.table, old.table.summary.rows + edit.rows
-    tasks = _tasks(before.shards, edit, rows)
-    count, parts = len(tasks), dict(enumerate(zip(before.shards, before.summaries, strict=True)))
-    numbers = [n for n, one in enumerate(tasks) if count != len(parts) or one.leaving.shares or one.incoming.shares]
-    traced = _TRACED_ROWS // len(numbers) + 32
-    built = _build(before.schema, [tasks[n] for n in numbers], rows * len(numbers) // count, traced, staging, resources)
+    count, parts = _shards_for(rows), dict(enumerate(zip(before.shards, before.summaries, strict=True)))
+    numbers = sorted(
+        edit.leaving.reached(count) | edit.incoming.reached(count) if count == len(parts) else range(count)
+    )
+    tasks, traced = _tasks(before.shards, edit, numbers, count), _TRACED_ROWS // len(numbers) + 32
+    built = _build(before.schema, tasks, rows * len(numbers) // count, traced, staging, resources)
     parts |= {number: (one.file, one.summary) for number, one in zip(numbers, built, strict=True)}
     shards, summaries = zip(*(parts[number] for number in range(count)), strict=True)
     pairs = [one.traced for one in built if one.traced]
@@ -77,11 +79,15 @@ def edit_table(old: Snapshot, edit: Edit, staging: Path, resources: Resources) -
     return Edited(Table(before.schema, before.scale, shards, summaries), change, sum(one.people for one in built))
 
 
-def _tasks(stored: Sequence[ShardFile], edit: Edit, rows: int) -> list[ShardTask]:
+def _shards_for(rows: int) -> int:
     if rows > limits.ROWS:
         raise InputError(f"The store would have {rows:,} rows, and the limit is {limits.ROWS:,}.")
-    splits, count = (ShardSplit.of_files(stored) if stored else NOTHING, edit.leaving, edit.incoming), part_count(rows)
-    return [ShardTask(*(split.gathering(number, count) for split in splits)) for number in range(count)]
+    return part_count(rows)
+
+
+def _tasks(stored: Sequence[ShardFile], edit: Edit, numbers: Sequence[int], count: int) -> list[ShardTask]:
+    splits = ShardSplit.of_files(stored) if stored else NOTHING, edit.leaving, edit.incoming
+    return [ShardTask(*(split.gathering(number, count) for split in splits)) for number in numbers]
 
 
 def _build(

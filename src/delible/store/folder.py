@@ -98,13 +98,13 @@ class Folder:
         if not logged:
             return top == {"log"}
         ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", *PASSING}
-        return ours and all(_CONTENT_NAME.fullmatch(path.name) for path in self._content_files())
+        return ours and all(map(_is_content, self._content_files()))
 
     def is_store(self) -> bool:
         """Whole or damaged."""
         if has_log(self.root) and (self.root / MANIFEST).exists():
             return True
-        return any(_CONTENT_NAME.fullmatch(path.name) for path in self._content_files()) and not self.unfinished()
+        return any(map(_is_content, self._content_files())) and not self.unfinished()
 
     def record_files(self) -> list[Path]:
         return sorted(path for path in (self.root / "records").glob("*.parquet") if _CONTENT_NAME.fullmatch(path.name))
@@ -134,9 +134,10 @@ class Folder:
     def install(self, manifest: Manifest, staging: Path) -> None:
         for part in ("records", "state"):
             make_private_folder(self.root / part)
+        staged = set(os.listdir(staging))
         for name in sorted(manifest.files()):
-            if (staged := staging / Path(name).name).exists():
-                os.replace(staged, self.root / name)
+            if (own := name.partition("/")[2]) in staged:
+                os.replace(staging / own, self.root / name)
         for part in ("records", "state", "."):
             sync_folder(self.root / part)
         with replacing(self.root / MANIFEST, staging) as stream:
@@ -147,15 +148,16 @@ class Folder:
         """Delete the files of other states. Files that delible did not name are left for their owner."""
         keep = manifest.files() if manifest else set()
         sync_folder(self.root)  # the manifest must outlast the files of the one before
-        for path in self._content_files():
-            if _CONTENT_NAME.fullmatch(path.name) and f"{path.parent.name}/{path.name}" not in keep:
-                path.unlink()
+        for name in self._content_files() - keep:
+            if _is_content(name):
+                os.unlink(self.root / name)
         for part in ("records", "state"):
             if (self.root / part).is_dir():
                 sync_folder(self.root / part)
 
-    def _content_files(self) -> list[Path]:
-        return [path for part in ("records", "state") for path in (self.root / part).glob("*")]
+    def _content_files(self) -> set[str]:
+        parts = [part for part in ("records", "state") if (self.root / part).is_dir()]
+        return {f"{part}/{name}" for part in parts for name in os.listdir(self.root / part)}
 
     def strays(self, manifest: Manifest, in_log: bool = True) -> list[str]:
         """Listing a long log takes longer than an erasure, so it can be left out."""
@@ -167,6 +169,10 @@ class Folder:
             if not prefix and not in_log:
                 inner[:] = [name for name in inner if name != "log"]
         return sorted(name for name in set(found) - known if not _is_finders(self.root / name))
+
+
+def _is_content(name: str) -> bool:
+    return _CONTENT_NAME.fullmatch(name.partition("/")[2]) is not None
 
 
 def _is_finders(path: Path) -> bool:

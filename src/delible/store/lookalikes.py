@@ -19,10 +19,12 @@ from delible.store.table import Resources, Table
 Outlines = dict[str, np.ndarray]
 Lookalikes = dict[str, list[str]]
 
-# An outline is a hash of the characters that all forms of an id share. i and k are also the lower case of İ and K.
-_KEPT = np.zeros(256, np.uint8)
-for _char in "123456789abcdefghjlmnopqrstuvwxyz":
-    _KEPT[[ord(_char), ord(_char.upper())]] = ord(_char)
+# An outline is a hash of what all forms of an id share, by which nearly all other ids are ruled out quickly.
+# By byte: its character in lower case, or that it is passed over, or that it only ends a number.
+_PASSED, _BREAK, _ZERO, _NINE, _POINT, _COMMA = 0, 1, *b"09.,"
+_MEANING = np.array([_BREAK if 32 < byte < 127 and byte not in b"'\",;" else _PASSED for byte in range(256)], np.uint8)
+for _char in "0123456789abcdefghjlmnopqrstuvwxyz":  # not i and k, which are also the lower case of İ and of the kelvin
+    _MEANING[[ord(_char), ord(_char.upper())]] = ord(_char)
 
 
 def find_lookalikes(
@@ -99,15 +101,23 @@ def _loose(ids: pa.Array) -> pa.Array:
 
 def _outlines(ids: pa.Array) -> np.ndarray:
     outlines = np.empty(len(ids), np.uint64)
-    _hash_outlines(*id_buffers(ids), _KEPT, outlines)
+    _hash_outlines(*id_buffers(ids), _MEANING, outlines)
     return outlines
 
 
 @kernel
-def _hash_outlines(text: np.ndarray, offsets: np.ndarray, kept: np.ndarray, outlines: np.ndarray) -> None:
+def _hash_outlines(text: np.ndarray, offsets: np.ndarray, meaning: np.ndarray, outlines: np.ndarray) -> None:
     for row in range(len(outlines)):
-        state = np.uint64(0)
-        for at in range(offsets[row], offsets[row + 1]):
-            char = np.uint64(kept[text[at]])
-            state = state * np.uint64(131) + char if char else state
+        start, stop = offsets[row], offsets[row + 1]
+        end = stop
+        while end > start and text[end - 1] == _ZERO:
+            end -= 1
+        if start < end < stop and (text[end - 1] == _POINT or text[end - 1] == _COMMA):
+            stop = end - 1
+        state, in_number = np.uint64(0), False
+        for at in range(start, stop):
+            char = meaning[text[at]]
+            if char != _PASSED and (in_number or char != _ZERO):
+                in_number = _ZERO <= char <= _NINE
+                state = state if char == _BREAK else state * np.uint64(131) + np.uint64(char)
         outlines[row] = state

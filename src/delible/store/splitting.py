@@ -56,14 +56,22 @@ class ShardSplit(NamedTuple):
         split = _by_shard(pa.record_batch([pa.array(ids, TEXT)], schema=IDS), shards)
         return cls(shards, {number: [own] for number, own in split.items()})
 
+    def reached(self, shards: int) -> set[int]:
+        """Which of so many shards may get some of these records."""
+        return {one for number, own in self.shares.items() if own for one in _overlapping(number, self.shards, shards)}
+
     def gathering(self, number: int, shards: int) -> Gathering:
-        first = number * self.shards // shards
-        numbers = range(first, max(first + 1, (number + 1) * self.shards // shards))
-        shares = [share for one in numbers for share in self.shares.get(one, ())]
+        shares = [share for one in _overlapping(number, shards, self.shards) for share in self.shares.get(one, ())]
         return Gathering(shares, number, shards if self.shards < shards else 0)
 
 
 NOTHING = ShardSplit(1, {})
+
+
+def _overlapping(number: int, count: int, others: int) -> range:
+    """The shards, of `others`, that have people of this one of `count`."""
+    first = number * others // count
+    return range(first, max(first + 1, (number + 1) * others // count))
 
 
 def split_incoming(

@@ -64,11 +64,16 @@ def root_step(square: Fraction) -> float:
     """The power of 2^(1/8) that is nearest, by ratio, to the root of `square`; 1 for 0."""
     if square == 0:
         return 1.0
-    top, bottom = square.numerator**8, square.denominator**8
-    log = top.bit_length() - bottom.bit_length()
-    log -= (top << max(0, -log)) < (bottom << max(0, log))
-    exponent, step = divmod((log + 1) // 2, 8)
+    exponent, step = divmod((_eighths(square) + 1) // 2, 8)
     return math.ldexp(_STEPS[step], max(-1000, exponent))
+
+
+def _eighths(value: Fraction) -> int:
+    """⌊8 · log₂ value⌋. The library's logarithm is right to about 1e-11, so it decides only far from a whole number."""
+    rough = 8 * (math.log2(value.numerator) - math.log2(value.denominator))
+    if 1e-6 < rough % 1 < 1 - 1e-6:
+        return math.floor(rough)
+    return round(rough) - (value**8 < Fraction(2) ** round(rough))
 
 
 def fill_value(moments: Moments) -> float:
