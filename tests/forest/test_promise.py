@@ -94,7 +94,7 @@ def test_everyone_can_go_in_turn_and_others_come(forest):
 def test_duplicates_ties_and_people_with_many_rows(forest):
     random = np.random.default_rng(3)
     X, y = random.integers(3, size=(600, 3)), random.integers(2, size=600)
-    ledger = Ledger(forest(6), X[:, [0, 0, 1, 2]], np.minimum(random.integers(45, size=600), 40), y)
+    ledger = Ledger(forest(6), X[:, [0, 0, 1, 2]], np.minimum(random.integers(55, size=600), 40), y)
     refits = [ledger.forget(person).refit for person in range(40, 25, -1) if ledger.check()]
     assert refits == [True] + [False] * 14  # the first has too many rows to take out one by one
     ledger.check()

@@ -7,10 +7,10 @@ visits. A memo is marked stale if the change might move its candidates, their gr
 import numpy as np
 
 from delible.compute.jit import helper, inline, pinned
-from delible.compute.simd import LANES, load, stack, store, to_int
+from delible.compute.simd import stack
 from delible.exact.keys import branch, mix, uniform
 from delible.forest.grid import cells_of, draw, undo_draws
-from delible.forest.lanes import move
+from delible.forest.lanes import LANES, move, store
 from delible.forest.layout import (
     AT_HIGH,
     AT_LOW,
@@ -33,6 +33,7 @@ from delible.forest.layout import (
     Table,
     Trees,
     goes_right,
+    lane_of,
     value_at,
 )
 from delible.forest.summaries import add_amounts, values_of, weight_unit, weighted_target, whole_weight
@@ -81,12 +82,14 @@ def _amend(memo: np.ndarray, table: Table, slot: int, target: float, weight: flo
     if rules.regression:
         amount = np.rint(weighted_target(target, weight, -memo[EXTREMES], memo[EXTREMES + 1]))
     add_amounts(memo, TOTALS, 1, rules, target, sign * weight, sign * amount, float(sign))
-    cells = stack(8, np.float64)
+    cells = stack(4, np.float64)
     for candidate in range(np.int64(memo[FOUND])):
-        at, lane = rules.header + (candidate >> 3) * rules.group + (candidate & 7), candidate & 7
+        at, lane = lane_of(rules, candidate), candidate % LANES
         if lane == 0:
-            values = values_of(table, slot, to_int(load(memo, at + FEATURE, LANES)))
-            store(cells, 0, LANES, cells_of(values, memo, at))
+            features = memo[at + FEATURE :]
+            columns = np.int64(features[0]), np.int64(features[1]), np.int64(features[2]), np.int64(features[3])
+            values = values_of(table, slot, columns)
+            store(cells, 0, cells_of(values, memo, at))
         value = value_at(table, slot, np.int64(memo[at + FEATURE]))
         memo[at + AT_LOW] += sign * (value == memo[at + LOW])
         memo[at + AT_HIGH] += sign * (value == memo[at + HIGH])
@@ -107,7 +110,7 @@ def _stay_constant(
     found, turn, alike = 0, 0, True
     while alike and found < rules.candidates and turn < len(draws.features):
         feature, turn = draw(draws, key, turn)[0], turn + 1
-        if found < memo[FOUND] and feature == memo[rules.header + (found >> 3) * rules.group + (found & 7) + FEATURE]:
+        if found < memo[FOUND] and feature == memo[lane_of(rules, found) + FEATURE]:
             found += 1
         else:
             new, old = value_at(table, slot, feature), value_at(table, other, feature)

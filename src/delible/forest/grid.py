@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from delible.compute.jit import inline
-from delible.compute.simd import LANES, as_bits, from_bits, if_less, load, splat, store
+from delible.compute.simd import as_bits, from_bits, if_less
 from delible.exact.keys import branch
-from delible.forest.lanes import RANK_SHIFT, floor, power_below, rank
+from delible.forest.lanes import LANES, RANK_SHIFT, floor, load, power_below, rank, splat, store
 from delible.forest.layout import BLANK, FACTOR, FIRST, HIGH, LOW, OFFSET, ZONE, Draws
 
 _FINEST_RANGE = 2.0**-300  # closer values get no finer grid, which keeps every product finite
@@ -52,23 +52,23 @@ def fit_grids(words: Any, grids: Any) -> None:
         # One in four is ranked, down to 4, 8, 16 or 32 octaves below the largest value.
         grids[ZONE + lane] = 4 << ((word >> 22) & 3) if (word >> 20) & 3 == 0 else 0
         grids[OFFSET + lane] = (((word >> 24) & 15) + 0.5) / 16  # or else every tree would cut centred data at 0
-    lows, highs, zero = load(grids, LOW, LANES), load(grids, HIGH, LANES), splat(0.0)
-    octaves, stretches = load(grids, ZONE, LANES), load(grids, FACTOR, LANES)
+    lows, highs, zero = load(grids, LOW), load(grids, HIGH), splat(0.0)
+    octaves, stretches = load(grids, ZONE), load(grids, FACTOR)
     zones = floor(rank(if_less(highs, zero - lows, zero - lows, highs)) * splat(1 / _OCTAVE)) - octaves
     zones = if_less(zero, octaves, if_less(zero, zones, zones, zero) * splat(_OCTAVE), splat(-1.0))
     lows, finest = _positions(lows, zones), splat(_FINEST_RANGE)
     ranges = (_positions(highs, zones) - lows) * stretches * splat(16 / 15)
     factors = stretches * (splat(8.0) / power_below(if_less(finest, ranges, ranges, finest)))
-    store(grids, ZONE, LANES, zones)
-    store(grids, FACTOR, LANES, factors)
-    store(grids, FIRST, LANES, floor(lows * factors + load(grids, OFFSET, LANES)))
+    store(grids, ZONE, zones)
+    store(grids, FACTOR, factors)
+    store(grids, FIRST, floor(lows * factors + load(grids, OFFSET)))
 
 
 @inline
 def cells_of(values: Any, grids: Any, at: int) -> Any:
-    """The cells of eight values, counted from their grids' first. Only rounding could take one past the last."""
-    lines = _positions(values, load(grids, at + ZONE, LANES)) * load(grids, at + FACTOR, LANES)
-    cells, last = floor(lines + load(grids, at + OFFSET, LANES)) - load(grids, at + FIRST, LANES), splat(BLANK - 1.0)
+    """The cells of four values, counted from their grids' first. Only rounding could take one past the last."""
+    lines = _positions(values, load(grids, at + ZONE)) * load(grids, at + FACTOR)
+    cells, last = floor(lines + load(grids, at + OFFSET)) - load(grids, at + FIRST), splat(BLANK - 1.0)
     return if_less(values, splat(np.inf), if_less(cells, last, cells, last), splat(float(BLANK)))
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from delible.base.records import ArrayRecords
-from delible.compute.simd import LANES
 from delible.compute.threads import spread
 from delible.exact.keys import salt
 from delible.forest.changes import deal_rows, note_rows
 from delible.forest.growth import TASK, settle_trees
+from delible.forest.lanes import LANES
 from delible.forest.layout import FREE, LINKS, NODE, NODES, ROWS, Draws, Rules, Scratch, Trees, blank, table_of
 from delible.forest.settings import Settings
 from delible.forest.trees import Predictor

@@ -10,9 +10,8 @@ the tree alone. So a subtree whose rows have not changed is the one that a fresh
 import numpy as np
 
 from delible.compute.jit import helper, inline, pinned
-from delible.compute.simd import LANES
 from delible.exact.keys import branch
-from delible.forest.lanes import clear, move
+from delible.forest.lanes import LANES, clear, move
 from delible.forest.layout import (
     FREE,
     LEFT_ROWS,

@@ -1,35 +1,82 @@
-"""The instructions that the forest needs beyond `compute.simd`. A lane holds one candidate feature."""
+"""Vectors of four float64 lanes, and other instructions for the forest. A lane holds one candidate feature.
+
+Most forests have only a few candidates, so the eight lanes of `compute.simd` would be half idle. Its arithmetic,
+`if_less` and `differ` serve these vectors too.
+"""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
-from delible.compute.simd import LANES, Vector
+from delible.compute.simd import Vector
 
+LANES = 4
 #: A value's rank leaves out this many low bits, so that it is a whole number that a float64 holds.
 RANK_SHIFT = 12
 
-_FLOATS = Vector(types.float64)
+
+class _Lanes(Vector):
+    def __init__(self) -> None:
+        self.dtype, self.lanes = types.float64, LANES
+        types.Type.__init__(self, "Lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, _F64)
+
+
+_FLOATS = _Lanes()
 _F64, _I64, _I32 = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), ir.IntType(64), ir.IntType(32)))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+    data = context.make_array(kind)(context, builder, array).data if isinstance(kind, types.Array) else array
+    return builder.gep(data, [at])
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.bitcast(_address(context, builder, array, *arguments), _F64.as_pointer()), align=8)
+
+    return _FLOATS(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
+    """Into 32-bit integers, the lanes must be whole numbers that fit."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        value = builder.fptosi(arguments[2], _I32) if array.dtype == types.int32 else arguments[2]
+        address = _address(context, builder, array, *arguments[:2])
+        builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
+
+    return types.void(array, types.int64, _FLOATS), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_F64(ir.Undefined), arguments[0], _I32.element(0))
+        return builder.shuffle_vector(first, first, _I32(None))
+
+    return _FLOATS(types.float64), emit
 
 
 @intrinsic
 def gather(_: Any, array: Any, at: Any, columns: Any) -> Any:
-    """The elements at `at + columns`, as float64."""
+    """The elements at `at` plus each of a tuple of `columns`, as float64."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         row = _address(context, builder, array, *arguments[:2])
         lanes = ir.VectorType(context.get_value_type(array.dtype), LANES)(ir.Undefined)
-        for lane in map(_I32.element, range(LANES)):
-            value = builder.load(builder.gep(row, [builder.extract_element(arguments[2], lane)]))
-            lanes = builder.insert_element(lanes, value, lane)
+        for lane, column in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+            lanes = builder.insert_element(lanes, builder.load(builder.gep(row, [column])), _I32.element(lane))
         return lanes if lanes.type == _F64 else builder.fpext(lanes, _F64)
 
     return _FLOATS(array, types.int64, columns), emit
@@ -38,7 +85,7 @@ def gather(_: Any, array: Any, at: Any, columns: Any) -> Any:
 @intrinsic
 def floor(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_F64, [_F64]), "llvm.floor.v8f64")
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_F64, [_F64]), "llvm.floor.v4f64")
         return builder.call(function, arguments)
 
     return _FLOATS(_FLOATS), emit
@@ -68,17 +115,6 @@ def rank(_: Any, lanes: Any) -> Any:
         return builder.fsub(builder.bitcast(total, _F64), magic)
 
     return _FLOATS(_FLOATS), emit
-
-
-@intrinsic
-def store_indices(_: Any, pointer: Any, at: Any, lanes: Any) -> Any:
-    """Write whole numbers below 2³¹ to eight 32-bit integers on the stack."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), _I32.as_pointer())
-        builder.store(builder.fptosi(arguments[2], _I32), address, align=4)
-
-    return types.void(pointer, types.int64, _FLOATS), emit
 
 
 @intrinsic

@@ -5,7 +5,7 @@ node, and its right child is `skip` nodes on. A leaf is a run of nodes: one for 
 class's share as the value, or a single one with a regression's mean. A negative `skip` marks changed rows.
 
 A **summary** is all that the choice of a node's split depends on. After a header come the candidate features, in groups
-of eight lanes: first their grids, then a histogram of 17 cells for each *channel*. The channels are the weight of each
+of four lanes: first their grids, then a histogram of 17 cells for each *channel*. The channels are the weight of each
 class, or a regression's weighted target and its weight; and, if leaves have a least size, the count of rows. Every sum
 is of whole numbers below 2⁵³, so it is exact.
 
@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from delible.compute.jit import inline
-from delible.compute.simd import LANES
+from delible.forest.lanes import LANES
 
 NODE = np.dtype([("value", np.float64), ("code", np.int32), ("skip", np.int32)], align=True)
 # A split's code is 2 × its feature, plus 1 if blanks go left. A leaf's is −1 − (3 × its class + one of these):
@@ -88,7 +88,7 @@ class Scratch(NamedTuple):
     """One thread's working space. Kernels wipe what they put there of the rows."""
 
     summary: np.ndarray
-    values: np.ndarray  # eight of each row of a node
+    values: np.ndarray  # four of each row of a node
     amounts: np.ndarray  # each row's target, its weight, and what it adds to its channel
     slots: np.ndarray
     nodes: np.ndarray
@@ -107,6 +107,12 @@ def table_of(values: np.ndarray) -> Table:
     for array in arrays:
         array.flags.writeable = False
     return Table(*arrays)
+
+
+@inline
+def lane_of(rules: Rules, candidate: int) -> int:
+    """Where a candidate's lane starts in a summary."""
+    return rules.header + candidate // LANES * rules.group + candidate % LANES
 
 
 @inline

@@ -9,9 +9,9 @@ import numpy as np
 
 from delible.base.labels import ClassWeight
 from delible.checks import check_amount, check_count
-from delible.compute.simd import LANES
 from delible.errors import InputError
-from delible.exact.sums import LARGEST, padded
+from delible.exact.sums import LARGEST
+from delible.forest.lanes import LANES
 from delible.forest.layout import CHANNEL, HISTOGRAMS, TOTALS, Rules
 
 MOST_TREES = 100_000
@@ -21,9 +21,9 @@ MOST_ROWS = 2**27
 MOST_HISTOGRAMS = 1_000_000
 
 _ANY = 2**62  # no limit
-# A node has a memo if it has a row for every few numbers in it, and √n rows: a change regrows about that many anyway.
-# Smaller nodes are read again, to save memory.
-_MEMO_NUMBERS_PER_ROW = 3
+# A node has a memo if it has a row for every few numbers in it, and √n / 2 rows: a change regrows more than that
+# anyway. Smaller nodes are read again, to save memory.
+_MEMO_NUMBERS_PER_ROW = 5
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,10 @@ class Settings:
         min_leaf = _rows_for(self.min_samples_leaf, rows)
         min_split = max(_rows_for(self.min_samples_split, rows), 2 * min_leaf)
         channels = outputs + self.regression + (min_leaf > 1)
-        header, group = padded(TOTALS + channels), HISTOGRAMS + channels * CHANNEL
-        length = header + padded(candidates) // LANES * group
+        header, group = -(-(TOTALS + channels) // LANES) * LANES, HISTOGRAMS + channels * CHANNEL
+        length = header + -(-candidates // LANES) * group
         min_weight = float(self.min_weight_fraction_leaf) * float(self.max_samples) * weight
-        memo_rows = max(length // _MEMO_NUMBERS_PER_ROW, math.isqrt(slots))
+        memo_rows = max(length // _MEMO_NUMBERS_PER_ROW, math.isqrt(slots) // 2)
         limits = min(int(self.max_depth or _ANY), _ANY), min_split, min_leaf, min_weight, memo_rows
         return Rules(candidates, outputs, bool(self.regression), *limits, channels, header, group, length)
 
@@ -83,7 +83,7 @@ class Settings:
         """About what the trees of this many rows take: their rows and memos, and their nodes both live and saved."""
         members = float(self.max_samples) * rows
         nodes = (2 if self.regression else 0.6) * members / _rows_for(self.min_samples_leaf, rows)
-        return self.n_estimators * (30 * members + 64 * min(nodes, 2.0 ** min((self.max_depth or 64) + 1, 64)))
+        return self.n_estimators * (50 * members + 56 * min(nodes, 2.0 ** min((self.max_depth or 64) + 1, 64)))
 
     def _candidates(self, width: int) -> int:
         wanted = self.max_features

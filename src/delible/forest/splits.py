@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from delible.compute.jit import helper, inline
-from delible.compute.simd import LANES, differ, if_less, load, splat, stack, store
+from delible.compute.simd import differ, if_less, stack
 from delible.forest.grid import threshold_at
+from delible.forest.lanes import LANES, load, splat, store
 from delible.forest.layout import (
     BLANK,
     CHANNEL,
@@ -25,6 +26,7 @@ from delible.forest.layout import (
     TOTALS,
     WHOLE,
     Rules,
+    lane_of,
 )
 from delible.forest.summaries import TARGET_STEPS, weight_unit, weighted_target
 
@@ -35,14 +37,14 @@ _CUTS = BLANK * LANES  # a cut follows each cell but the blanks'
 def sum_weights(summary: np.ndarray, group: int, rules: Rules, weights: Any) -> float:
     """Write the weight in each cell of a group, and return the node's."""
     for at in range(0, CHANNEL, LANES):
-        store(weights, at, LANES, splat(0.0))
+        store(weights, at, splat(0.0))
     total = 0.0
     for channel in range(rules.regression, rules.outputs + rules.regression):
         if summary[TOTALS + channel]:
             total += summary[TOTALS + channel]
             for at in range(0, CHANNEL, LANES):
-                cell = load(summary, group + HISTOGRAMS + channel * CHANNEL + at, LANES)
-                store(weights, at, LANES, load(weights, at, LANES) + cell)
+                cell = load(summary, group + HISTOGRAMS + channel * CHANNEL + at)
+                store(weights, at, load(weights, at) + cell)
     return total
 
 
@@ -50,37 +52,37 @@ def sum_weights(summary: np.ndarray, group: int, rules: Rules, weights: Any) -> 
 def _sum_squares(summary: np.ndarray, group: int, rules: Rules, blanks_left: Any, squares: Any) -> None:
     """For each cut, the squared sums to its left, over all outputs; and after those, the same to its right."""
     for at in range(0, 2 * _CUTS, LANES):
-        store(squares, at, LANES, splat(0.0))
+        store(squares, at, splat(0.0))
     for channel in range(rules.outputs):
         total = summary[TOTALS + channel]
         if total:
             cells = group + HISTOGRAMS + channel * CHANNEL
-            left = load(summary, cells + _CUTS, LANES) * blanks_left
+            left = load(summary, cells + _CUTS) * blanks_left
             for at in range(0, _CUTS, LANES):
-                left = left + load(summary, cells + at, LANES)
+                left = left + load(summary, cells + at)
                 right = splat(total) - left
-                store(squares, at, LANES, load(squares, at, LANES) + left * left)
-                store(squares, _CUTS + at, LANES, load(squares, _CUTS + at, LANES) + right * right)
+                store(squares, at, load(squares, at) + left * left)
+                store(squares, _CUTS + at, load(squares, _CUTS + at) + right * right)
 
 
 @inline
 def _best_cuts(summary: np.ndarray, group: int, rules: Rules, weights: Any, total: float) -> tuple[Any, Any]:
     """Each lane's best score, or −1, and its cut: the last cell on the left, plus 16 if the blanks are there too."""
-    squares, best, cuts = stack(256, np.float64), splat(-1.0), splat(0.0)
+    squares, best, cuts = stack(128, np.float64), splat(-1.0), splat(0.0)
     counts, least = group + HISTOGRAMS + (rules.channels - 1) * CHANNEL, splat(float(rules.min_leaf))
     lightest = splat(rules.min_weight * weight_unit(summary[EXTREMES + 2]))
-    for side in range(1 + differ(load(weights, _CUTS, LANES), splat(0.0))):
+    for side in range(1 + differ(load(weights, _CUTS), splat(0.0))):
         blanks_left = splat(float(side))
         _sum_squares(summary, group, rules, blanks_left, squares)
-        left, rows = load(weights, _CUTS, LANES) * blanks_left, load(summary, counts + _CUTS, LANES) * blanks_left
+        left, rows = load(weights, _CUTS) * blanks_left, load(summary, counts + _CUTS) * blanks_left
         for cut in range(BLANK):
             at = cut * LANES
-            left = left + load(weights, at, LANES)
+            left = left + load(weights, at)
             right = splat(total) - left
             # An empty side gives NaN, which never wins.
-            score = (load(squares, at, LANES) * right + load(squares, _CUTS + at, LANES) * left) / (left * right)
+            score = (load(squares, at) * right + load(squares, _CUTS + at) * left) / (left * right)
             if rules.min_leaf > 1:
-                rows = rows + load(summary, counts + at, LANES)
+                rows = rows + load(summary, counts + at)
                 others = splat(summary[TOTALS + rules.channels - 1]) - rows
                 score = if_less(if_less(rows, others, rows, others), least, best, score)
             if rules.min_weight:
@@ -93,7 +95,7 @@ def _best_cuts(summary: np.ndarray, group: int, rules: Rules, weights: Any, tota
 @inline
 def _split_at(summary: np.ndarray, at: int, cut: int, weights: Any, total: float) -> tuple[int, float]:
     """The threshold is the line midway between occupied cells. If the node has no blank, they go the heavier way."""
-    lane, last = at & 7, cut % BLANK
+    lane, last = at % LANES, cut % BLANK
     left, following = 0.0, BLANK
     for cell in range(BLANK - 1, -1, -1):
         weight = weights[cell * LANES + lane]
@@ -110,20 +112,20 @@ def _split_at(summary: np.ndarray, at: int, cut: int, weights: Any, total: float
 @helper
 def choose(summary: np.ndarray, rules: Rules) -> tuple[int, float]:
     """The best split's code and threshold, or `NO_SPLIT`."""
-    weights, best_weights, lanes = stack(136, np.float64), stack(136, np.float64), stack(16, np.float64)
+    weights, best_weights, lanes = stack(68, np.float64), stack(68, np.float64), stack(8, np.float64)
     best, place, cut, total = -1.0, 0, 0.0, 0.0
     for first in range(0, np.int64(summary[FOUND]), LANES):
-        group = rules.header + (first >> 3) * rules.group
+        group = lane_of(rules, first)
         total = sum_weights(summary, group, rules, weights)
         scores, cuts = _best_cuts(summary, group, rules, weights, total)
-        store(lanes, 0, LANES, scores)
-        store(lanes, LANES, LANES, cuts)
+        store(lanes, 0, scores)
+        store(lanes, LANES, cuts)
         for lane in range(LANES):
             if lanes[lane] > best:
                 best, place, cut = lanes[lane], group + lane, lanes[LANES + lane]
         if place >= group:
             for at in range(0, CHANNEL, LANES):
-                store(best_weights, at, LANES, load(weights, at, LANES))
+                store(best_weights, at, load(weights, at))
     return _split_at(summary, place, np.int64(cut), best_weights, total) if best >= 0 else (NO_SPLIT, 0.0)
 
 

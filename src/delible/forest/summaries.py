@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from delible.compute.jit import helper, inline
-from delible.compute.simd import LANES, as_bits, from_bits, if_less, load, splat, stack, store
+from delible.compute.simd import as_bits, from_bits, if_less, stack
 from delible.forest.grid import cells_of, draw, fit_grids, undo_draws
-from delible.forest.lanes import clear, gather, store_indices
+from delible.forest.lanes import LANES, clear, gather, load, splat, store
 from delible.forest.layout import (
     AT_HIGH,
     AT_LOW,
@@ -28,6 +28,7 @@ from delible.forest.layout import (
     Rules,
     Scratch,
     Table,
+    lane_of,
 )
 
 #: A target's place in its node's range, times its weight, is rounded to one of this many steps for each unit of weight.
@@ -101,27 +102,27 @@ def values_of(table: Table, slot: int, features: Any) -> Any:
 
 @inline
 def _read(table: Table, slots: np.ndarray, features: Any, values: np.ndarray, grids: Any) -> Any:
-    """Copy eight features of the rows, and note their least and greatest. Returns sums that are NaN given a blank."""
+    """Copy four features of the rows, and note their least and greatest. Returns sums that are NaN given a blank."""
     lows, highs, sums = splat(np.inf), splat(-np.inf), splat(0.0)
     for row in range(len(slots)):
         lanes = values_of(table, slots[row], features)
-        store(values, row * LANES, LANES, lanes)
+        store(values, row * LANES, lanes)
         lows, highs, sums = if_less(lanes, lows, lanes, lows), if_less(highs, lanes, lanes, highs), sums + lanes
-    store(grids, LOW, LANES, lows)
-    store(grids, HIGH, LANES, highs)
+    store(grids, LOW, lows)
+    store(grids, HIGH, highs)
     return sums
 
 
 @inline
 def _count_at_ends(values: np.ndarray, count: int, grids: Any) -> None:
-    lows, highs, one = load(grids, LOW, LANES), load(grids, HIGH, LANES), splat(1.0)
+    lows, highs, one = load(grids, LOW), load(grids, HIGH), splat(1.0)
     present = above = below = zero = splat(0.0)
     for row in range(count):
-        lanes = load(values, row * LANES, LANES)
+        lanes = load(values, row * LANES)
         present = present + if_less(lanes, splat(np.inf), one, zero)
         above, below = above + if_less(lows, lanes, one, zero), below + if_less(lanes, highs, one, zero)
-    store(grids, AT_LOW, LANES, present - above)
-    store(grids, AT_HIGH, LANES, present - below)
+    store(grids, AT_LOW, present - above)
+    store(grids, AT_HIGH, present - below)
 
 
 @inline
@@ -136,13 +137,13 @@ def _open_group(summary: np.ndarray, at: int, rules: Rules) -> None:
 @inline
 def _add_rows(scratch: Scratch, count: int, rules: Rules, grids: Any, places: Any, live: Any, taken: int) -> None:
     """Add the rows that were read to the histograms at `places`, for the `taken` lanes that `live` lists."""
-    cells, amounts = stack(512, np.int32), scratch.amounts
+    cells, amounts = stack(256, np.int32), scratch.amounts
     # Cells are found for 64 rows at a time: an addition whose address comes late would hold up all that follow it.
     for first in range(0, count, 64):
         rows = min(64, count - first)
         for row in range(rows):
-            lanes = cells_of(load(scratch.values, (first + row) * LANES, LANES), grids, 0)
-            store_indices(cells, row * LANES, lanes * splat(float(LANES)) + places)
+            lanes = cells_of(load(scratch.values, (first + row) * LANES), grids, 0)
+            store(cells, row * LANES, lanes * splat(float(LANES)) + places)
         for row in range(rows):
             at = np.uint64(first + row)
             target, weight, amount = amounts[at, 0], amounts[at, 1], amounts[at, 2]
@@ -161,8 +162,8 @@ def scan(
     children, and their new number is returned.
     """
     summary, width = scratch.summary, len(draws.features)
-    features, words, live = stack(8, np.int64), stack(8, np.uint64), stack(8, np.int64)
-    grids, places, sums = stack(72, np.float64), stack(8, np.float64), stack(8, np.float64)
+    features, words, live = stack(4, np.int64), stack(4, np.uint64), stack(4, np.int64)
+    grids, places, sums = stack(36, np.float64), stack(4, np.float64), stack(4, np.float64)
     found = turn = 0
     while found < rules.candidates and turn < width:
         for lane in range(LANES):
@@ -171,7 +172,8 @@ def scan(
         while drawn < LANES and turn < width:
             features[drawn], words[drawn] = draw(draws, key, turn)
             drawn, turn = drawn + (not draws.is_constant[np.uint64(features[drawn])]), turn + 1
-        store(sums, 0, LANES, _read(table, slots, load(features, 0, LANES), scratch.values, grids))
+        columns = features[0], features[1], features[2], features[3]
+        store(sums, 0, _read(table, slots, columns, scratch.values, grids))
         fit_grids(words, grids)
         if len(slots) >= rules.memo_rows:
             _count_at_ends(scratch.values, len(slots), grids)
@@ -183,8 +185,8 @@ def scan(
                 draws.is_constant[features[lane]], draws.constants[known] = True, features[lane]
                 known += 1
             elif found < rules.candidates:
-                at = rules.header + (found >> 3) * rules.group + (found & 7)
-                if found & 7 == 0:
+                at = lane_of(rules, found)
+                if found % LANES == 0:
                     _open_group(summary, at, rules)
                 grids[FEATURE + lane] = features[lane]
                 for field in range(0, HISTOGRAMS if len(slots) >= rules.memo_rows else LOW, LANES):
@@ -192,7 +194,7 @@ def scan(
                 places[lane], live[taken] = at + HISTOGRAMS, lane
                 found, taken = found + 1, taken + 1
         if taken:
-            _add_rows(scratch, len(slots), rules, grids, load(places, 0, LANES), live, taken)
+            _add_rows(scratch, len(slots), rules, grids, load(places, 0), live, taken)
     undo_draws(draws, turn)
     summary[FOUND] = found
     return known

@@ -41,11 +41,12 @@ class Predictor(NamedTuple):
         """The saved form: each tree's size, each node's code, and each value but the 1 of a leaf with one class."""
         codes, values = np.empty(self.sizes.sum(), np.int32), np.empty(self.sizes.sum())
         count = _pack(self.nodes, self.starts, self.sizes, codes, values)
+        values.resize(count, refcheck=False)
         is_small = max(2 * width, KINDS * self.outputs) <= 2**15
         return {
             "sizes": self.sizes.copy(),
             "codes": codes.astype("<i2") if is_small else codes,
-            "values": values[:count],
+            "values": values,
         }
 
     def gains(self, tree: int, table: Table, slots: np.ndarray, weights: np.ndarray) -> np.ndarray:
