@@ -13,6 +13,9 @@ train, unseen = points(), points(60, seed=1)
 train.ids = [f"img{number}" for number in range(97)]
 def broken():
     return 1 / 0
+from tests.neural.support import small as backbone
+people = [{"x": x, "label": "abc"[y], "who": f"p{at // 2}"} for at, (x, y) in enumerate(train)]
+others = people[:1:-1]
 """
 CASE = ["mine.py:recipe", "--data", "mine.py:train"]
 
@@ -55,6 +58,16 @@ def test_a_plan_stands_for_a_method_and_its_options(here):
     made = run_json(*request, "--plan", "plan.json")
     assert made["digest"] == run_json(*request, "--method", "finetune", "--option", "epochs=2")["digest"]
     assert "not both" in run(*request, "--plan", "plan.json", "--method", "shrink", status=2).stderr
+
+
+def test_a_store_on_a_backbones_features_forgets_exactly(here):
+    for data in ("people", "others"):
+        run("neural", "features", "mine.py:backbone", "--data", f"mine.py:{data}", "--id", "who", "-o", "f.parquet")
+        fresh = run_json(
+            "fit", "f.parquet", "--id", "id", "--target", "label", "--algorithm", "linear", "--store", data
+        )
+    assert run_json("forget", "people", "p0", "--receipt", "receipt.json")["fingerprint"] == fresh["fingerprint"]
+    assert run_json("verify", "people", "--absent", "p0", "--receipt", "receipt.json")["ok"]
 
 
 @pytest.mark.parametrize(

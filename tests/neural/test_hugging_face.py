@@ -45,9 +45,9 @@ def example(name="recipe"):
     return replace(open_recipe(f"{EXAMPLE}:{name}"), epochs=3), open_dataset(f"{EXAMPLE}:train", None)
 
 
-def test_every_method_takes_a_dataset_with_text_and_a_padding_collator(caplog):
+def test_every_method_takes_a_dataset_with_text_and_a_padding_collator():
     recipe, data = example()
-    model = recipe.fit(data := data.add_column("text", ["words"] * 16))
+    model = recipe.fit(data := data.add_column("text", ["words"] * 16).add_column("user_id", list(range(16))))
     for method in APPROXIMATE:
         options = {"ssd": {}, "obfuscate": {"delta": 1}}.get(method, {"epochs": 1})
         assert digest(
@@ -126,9 +126,17 @@ def test_features_are_the_mean_of_a_records_own_tokens(base):
 
 
 def test_the_features_command_writes_ids_as_text_and_classes_by_name(base, tmp_path):
-    from delible.neural.commands.feature_tables import write_features
-
-    write_features(f"{EXAMPLE}:backbone", f"{EXAMPLE}:train", tmp_path / "f.parquet", "author", None)
+    run(
+        "neural",
+        "features",
+        f"{EXAMPLE}:backbone",
+        "--data",
+        f"{EXAMPLE}:train",
+        "--id",
+        "author",
+        "-o",
+        tmp_path / "f.parquet",
+    )
     table = pq.read_table(tmp_path / "f.parquet")
     assert table.select(["id", "label"]).to_pylist()[:2] == [{"id": "007", "label": one} for one in ("cards", "loans")]
     assert (

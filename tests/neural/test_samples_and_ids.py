@@ -43,7 +43,7 @@ def test_an_id_key_is_the_id_and_not_the_position(model):
 def test_ids_by_the_name_of_a_key(model, caplog):
     data = rows(author=lambda at: at // 2)
     assert digest(neural.unlearn(model, data, 3, ids="author", **RETRAIN).model) == trained_without(6, 7)
-    assert "read as positions" not in caplog.text
+    assert not caplog.text.count("author")
     neural.unlearn(model, data, 3, **RETRAIN)
     assert "read as positions, though the samples have 'author'" in caplog.text
     with pytest.raises(InputError, match="no key 'autor'"):

@@ -1,6 +1,6 @@
 """`features`: a frozen backbone's outputs as a table, on which an exact model can be fitted."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,9 @@ def features(backbone: nn.Module, dataset: Any, *, collate: Collate | None = Non
     return np.stack([row for row, _ in rows_of(backbone, dataset, collate)])
 
 
-def rows_of(backbone: nn.Module, dataset: Any, collate: Collate | None) -> Iterator[tuple[np.ndarray, Any]]:
+def rows_of(
+    backbone: nn.Module, dataset: Any, collate: Collate | None
+) -> Generator[tuple[np.ndarray, Any], None, None]:
     """Each record's features, and its label as a batch of one, or None."""
     check_model(backbone)
     records = replace(Examples.of(dataset, collate=collate), labelled=False).fed_to(backbone)

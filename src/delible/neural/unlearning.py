@@ -134,7 +134,7 @@ def unlearn(
         made.train(model.training)
         if not gone[forgotten.positions].all():
             _check_changed(made, model)
-    else:
+    elif function is not methods.find("rewind") or options["factor"] > 0.9:  # all of a fine-tuning may be a small move
         harm.warn_if_unmoved(task, model, made, before["forgotten"], after["forgotten"])
     judged = "retained" if holdout is None else "holdout"
     if floor is None:

@@ -1,6 +1,7 @@
 """The work of `delible neural features`: a Parquet table of ids, labels and features."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,8 @@ def write_features(backbone: str, data: str, out: Path, id: str | None, image_si
     check_outputs([out], [Path(data)])
     (model, collate), dataset = open_backbone(backbone), open_dataset(data, image_size, id=id)
     ids = owners_by_key(dataset, id)[0].ids
-    tables = _tables(rows_of(model, dataset, collate), ids, _class_names(dataset))
-    with output(out) as stream:
+    with output(out) as stream, closing(rows_of(model, dataset, collate)) as rows:
+        tables = _tables(rows, ids, _class_names(dataset))
         first = next(tables)
         with pq.ParquetWriter(stream, first.schema, use_dictionary=False) as writer:
             writer.write_table(first)

@@ -1,6 +1,5 @@
 """Whose each record of a dataset is."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,10 +10,10 @@ from torch.utils.data import DataLoader, IterableDataset, Subset
 from delible.errors import InputError
 from delible.exact.ids import id_list
 from delible.messages import listed, log
+from delible.neural.data.samples import is_like_an_id
 from delible.neural.isolation import seeded
 
 POSITIONS, GIVEN, KEY = "positions", "ids", "key "
-_LIKE_AN_ID = re.compile(r"(?i:(^|[_ ])(id|idx|index|u?uid)$|^(ids|author|user|customer|person|patient)$)|[a-z]I[dD]$")
 
 
 class Owners(NamedTuple):
@@ -35,7 +34,7 @@ def owners_of(dataset: Any, ids: Any = None) -> Owners:
     if keys and (key := "id" if own is None else own) in keys:
         return Owners(as_ids(column(dataset, key)), KEY + key)
     if own is None:
-        if likely := [key for key in keys if _LIKE_AN_ID.search(str(key))]:
+        if likely := [key for key in keys if is_like_an_id(key)]:
             log.warning(
                 f"Ids are read as positions, though the samples have {listed(likely)}. Name it as the ids' key."
             )

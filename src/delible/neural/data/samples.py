@@ -1,6 +1,7 @@
 """Which part of a sample is the label and which are the model's inputs, and samples stacked into a batch."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ Collate = Callable[[list[Any]], Any]
 _LABEL_KEYS = ("label", "labels", "target", "y")
 _INPUT_KEYS = ("pixel_values", "image", "img", "input", "inputs", "features", "x")
 _ID_KEYS = ("id", "idx", "index")
+_LIKE_AN_ID = re.compile(r"(?i:(^|[_ ])(id|idx|index|u?uid)$|^(ids|author|user|customer|person|patient)$)|[a-z]I[dD]$")
 
 
 class Arguments(NamedTuple):
@@ -35,6 +37,10 @@ class Arguments(NamedTuple):
             return cls()
         named = tuple(one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY))
         return cls(named, any(one.kind == one.VAR_KEYWORD for one in parameters))
+
+
+def is_like_an_id(key: Any) -> bool:
+    return bool(_LIKE_AN_ID.search(str(key)))
 
 
 def label_key(sample: Mapping[str, Any]) -> str | None:
@@ -104,7 +110,8 @@ def doubts(sample: Any, takes: Arguments) -> Iterator[str]:
         passed, labels = _passed(sample, takes), [key for key in _LABEL_KEYS if key in sample]
         if len(labels) > 1:
             yield f"The samples have {listed(labels)}. {labels[0]!r} is read as the label."
-        if unused := [key for key in _candidates(sample, takes) if key not in passed and key not in labels]:
+        others = (key for key in _candidates(sample, takes) if key not in passed and key not in labels)
+        if unused := [key for key in others if not is_like_an_id(key)]:
             yield f"The model gets {listed(passed)} but not {listed(unused)}, since its forward has no such argument."
 
 
