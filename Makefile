@@ -27,7 +27,7 @@ lint: .venv/.has-dev
 	$(BIN)/mypy
 
 bench: .venv/.has-bench
-	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter speed paper networks cifar cifar.tuning,$(BENCH)),--data $(DATA)) $(ARGS)
+	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit reading scale serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

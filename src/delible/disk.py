@@ -28,12 +28,23 @@ def open_private(path: Path) -> IO[bytes]:
     return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
+def _sync(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the drive free to reorder writes, which the steps of a commit rely on it not to."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # some file systems lack it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 def sync_folder(path: Path) -> None:
     """Make the folder's new and removed names survive a power cut, where the system can."""
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.ENOTSUP):
                 raise
@@ -50,7 +61,7 @@ def replacing(path: Path, beside: Path | None = None, durable: bool = True) -> I
             yield stream
             stream.flush()
             if durable:
-                os.fsync(stream.fileno())
+                _sync(stream.fileno())
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
@@ -100,7 +111,7 @@ def _drafting(target: Path) -> Iterator[IO[bytes]]:
         with nameless or open_private(draft) as stream:
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            _sync(stream.fileno())
             if nameless:  # a link cannot replace a file, so that takes a name for an instant
                 link = draft if target.exists() else target
                 # Given a folder's descriptor, which an absolute path ignores, Python follows the source's link.

@@ -57,4 +57,4 @@ def _root(
 def main() -> None:
     calm_the_collector()
     stop_cleanly_on_signals()
-    app(prog_name="delible")
+    app(prog_name="delible", windows_expand_args=False)  # an id with * or ~ must not become files' names
