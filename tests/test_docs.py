@@ -105,7 +105,7 @@ def test_links_lead_to_files(name):
 
 def commands(group, prefix=""):
     for name, command in group.commands.items():
-        yield from commands(command, f"{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
+        yield from commands(command, f"{prefix}{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
 
 
 @pytest.mark.parametrize(("name", "command"), list(commands(typer.main.get_command(app))))
@@ -120,4 +120,6 @@ def test_each_command_has_an_example_and_is_in_the_manual_with_its_options(name,
 def test_the_manual_has_each_methods_defaults(name):
     (row,) = (line for line in MANUAL.splitlines() if line.startswith(f"| `{name}` |"))
     options = list(inspect.signature(methods.find(name)).parameters.values())[1:]
-    assert re.findall(r"`(\w+)` ([\d.]+\d|\d)", row) == [(one.name, f"{one.default:g}") for one in options if one.default is not None]
+    assert re.findall(r"`(\w+)` ([\d.]+\d|\d)", row) == [
+        (one.name, f"{one.default:g}") for one in options if one.default is not None
+    ]

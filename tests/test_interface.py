@@ -27,14 +27,23 @@ SESSION = [
     "add s customers.csv --readmit",
     "predict s -o clusters.csv",
     *("verify s", "show s", "log s", "report s -o page.html", "export s -o model.json"),
+    *("update s customers.csv", "repair s", "rows s -o rows.csv", "key s -o public.pem"),
+    "fit customers.csv --id id --target member --algorithm linear --store all/classes",
+    "fit customers.csv --id id --target visits --algorithm linear --store all/values",
+    "forget all person-0002 --receipt receipt.json --name-people",
+    *("key all -o public.pem", "receipt receipt.json --key public.pem", "report all --evidence -o page.html"),
+    "fit customers.csv --id id --profiles profiles.csv --store named",
     f"neural train {NETWORK} -o a.safetensors",
     f"neural unlearn {REQUEST} --holdout mine.py:unseen -o b.safetensors",
     f"neural obfuscate {NETWORK} --weights a.safetensors -o c.safetensors",
     f"neural logits {NETWORK} --weights a.safetensors -o logits.npz",
     f"neural compare {REQUEST} --unseen mine.py:unseen --methods shrink",
     f"audit {REQUEST} --unseen mine.py:unseen",
+    f"neural sisa fit {NETWORK} --ensemble e --shards 2 --slices 1",
+    f"neural sisa forget {NETWORK} 1 --ensemble e",
+    *(f"neural sisa {verb} {NETWORK} --ensemble e" for verb in ("add", "verify")),
 ]
-NAMED_BY_DATA = {"means", "deviations", "kinds", "blanks", "attacks"}
+NAMED_BY_DATA = {"means", "deviations", "kinds", "blanks", "attacks", "rare_categories"}
 
 
 def signature(function):
@@ -82,14 +91,17 @@ def keys(value, path):
 def json_keys():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         customers().to_csv("customers.csv", index=False)
+        Path("profiles.csv").write_text("segment,spend\nlow,0\nhigh,200\n")
         Path("mine.py").write_text(RECIPE)
         for words in map(str.split, SESSION):
             printed = run_json(*words, status=int(words[0] == "audit"))
-            yield from keys(printed, f"json {words[words[0] == 'neural']}")
+            yield from keys(
+                printed, "json " + (" ".join(words[1 : 2 + ("sisa" in words)]) if "neural" in words else words[0])
+            )
 
 
 def listing():
-    return [*python_names(), *flags(), *json_keys()]
+    return list(dict.fromkeys([*python_names(), *flags(), *json_keys()]))
 
 
 def test_the_interface_is_the_listed_one():
