@@ -15,6 +15,7 @@ from delible.audit.attacks import Attacker
 from delible.audit.permutation import Comparison, across_models
 from delible.audit.signals import signals
 from delible.report import write_html
+from delible.report.audit import audit_page
 from tests.neural.support import digits, wide
 from tests.report.browser import load, needs_browser
 
@@ -160,6 +161,12 @@ def test_extreme_and_constant_logits_give_finite_results_and_a_page(tmp_path, ch
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["verdict"] != "no_leak_found"
     write_html(result, tmp_path / "audit.html")
     assert "LiRA" in (tmp_path / "audit.html").read_text()
+
+
+def test_a_result_without_the_view_by_person_still_gives_a_page():
+    saved = audit(**no_leak(0, 30, 30)).to_dict()
+    earlier = {key: saved[key] for key in saved.keys() - {"people", "standing_limit", "request", "digests"}}
+    assert "Person by person" not in audit_page(earlier)
 
 
 @needs_browser
