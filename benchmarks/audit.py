@@ -2,12 +2,13 @@
 
 import argparse
 import sys
+import time
 from collections import Counter
 
 from scipy import stats
 
 from benchmarks import common
-from benchmarks.common import Targets, figure, print_table, seconds
+from benchmarks.common import Targets, figure, print_table
 from benchmarks.simulated import SCENARIOS, memorised, no_leak
 from delible.audit import audit
 from delible.audit.decision import decide
@@ -22,10 +23,16 @@ def judged(case: dict, seed: int) -> tuple[str, Findings]:
     return decide(findings, 0.05)[0], findings
 
 
+def _processor_seconds(case: dict) -> float:
+    start = time.process_time()
+    audit(**case)
+    return time.process_time() - start
+
+
 def speed(targets: Targets) -> None:
     audit(**no_leak(0, 50, 50))
-    small, large = (seconds(lambda case: audit(**case), no_leak(0, n, n, classes=10)) for n in (25_000, 250_000))
-    print(f"\n50,000 records take {figure(small)} s, and 500,000 take {figure(large)} s.")
+    small, large = (_processor_seconds(no_leak(0, n, n, classes=10)) for n in (25_000, 250_000))
+    print(f"\n50,000 records take {figure(small)} s of processor time, and 500,000 take {figure(large)} s.")
     targets.at_most("50,000 records × 10 classes, s", small, 10)
     targets.at_most("500,000 records, over that", large / small, 15)
 
