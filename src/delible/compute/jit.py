@@ -19,12 +19,14 @@ import numba
 from numba.core import event
 
 import delible
+from delible.compute.linking import LINK_ONLY
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHECK_PINNED = False
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": LINK_ONLY}
 _PINNING = threading.Lock()
 _PACKAGE = Path(delible.__file__).parent
 
@@ -38,6 +40,14 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, cache=True, forceinline=False, **_OPTIONS))
     except RuntimeError:
         return cast(Function, numba.njit(function, forceinline=False, **_OPTIONS))
+
+
+def can_cache() -> bool:
+    try:
+        numba.njit(can_cache, cache=True)
+    except RuntimeError:
+        return False
+    return True
 
 
 def pinned(function: Function) -> Function:
@@ -63,12 +73,12 @@ def pinned(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. Calling it from Python crashes the process."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=False, **_OPTIONS))
+    return cast(Function, numba.njit(function, forceinline=False, **_HELPER_OPTIONS))
 
 
 def inline(function: Function) -> Function:
     """A `helper` that is merged into its callers."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, forceinline=True, **_HELPER_OPTIONS))
 
 
 @functools.cache
