@@ -93,7 +93,7 @@ def test_records_that_the_algorithm_refuses_are_taken_back():
     with pytest.raises(ValueError, match="refused"):
         model.add(X[:1] + 0.5, ["refused"], ids=["secret"])
     assert model.fingerprint() == before
-    assert b"secret" not in model._model.records._directory.text.tobytes()
+    assert b"secret" not in model._model.records.directory.text.tobytes()
     assert not model._model.records.values[4].any()
 
 
@@ -102,7 +102,7 @@ def test_an_erasure_zeroes_the_id_row_target_and_weight():
     model.forget("bob")
     records = model._model.records
     assert (records.values[1].tolist(), records.targets[1], records.weights[1]) == ([0, 0], "", 0)
-    assert records._directory.text.tobytes().startswith(b"ann\0\0\0cydi")
+    assert records.directory.text.tobytes().startswith(b"ann\0\0\0cydi")
 
 
 def test_the_fingerprint_covers_targets_and_weights_and_ignores_their_types():

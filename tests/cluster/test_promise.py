@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from delible import DivideKMeans, KMeans, QuantizedKMeans
 from delible.cluster import bands
-from delible.cluster.divide import default_leaves
 from delible.cluster.quantized import default_pitch
 from delible.compute import threads
+from delible.exact.partitions import part_count
 from tests.cluster.support import Ledger, allow_empty_clusters, blobs, every_algorithm, state
 
 pytestmark = allow_empty_clusters
@@ -72,7 +72,7 @@ def test_any_history_equals_a_fresh_fit(algorithm, data):
 @pytest.mark.parametrize(("band", "width", "clusters"), [(None, 2, 5), (None, 40, 20), (40, 9, 4)])
 def test_a_long_stream_stays_exact_at_every_step(algorithm, band, width, clusters, monkeypatch):
     if band:  # so that bands fill up and wear out
-        monkeypatch.setattr("delible.cluster.run.band_size", lambda rows: band)
+        monkeypatch.setattr("delible.cluster.run.band_size", lambda rows, clusters: band)
     rows, random = blobs(3300, width, spread=1.5), np.random.default_rng(1)
     ledger = Ledger(algorithm(clusters, max_iter=6), rows[:3000])
     refits = 0
@@ -82,12 +82,12 @@ def test_a_long_stream_stays_exact_at_every_step(algorithm, band, width, cluster
             ledger.add(rows[3000 + step][None], [f"new{step}"])
         assert step % 3 or ledger.model.verify()
     ledger.check()
-    assert width > 2 or refits < 30  # the wider rows have too little structure to promise that
+    assert band or refits < (30 if width == 2 or algorithm is KMeans else 200)
 
 
 def test_kmeans_answers_nearly_every_deletion_without_a_pass():
     model = KMeans(4, max_iter=10).fit(blobs(20_000))
-    assert bands.band_size(20_000) < 20_000 / 4
+    assert bands.band_size(20_000, 4) < 20_000 / 4
     assert sum(model.forget(id_).refit for id_ in range(500)) < 10
     assert model.verify()
 
@@ -140,7 +140,7 @@ def test_everything_can_be_erased_and_added_back(algorithm):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "step"), [(DivideKMeans, default_leaves), (QuantizedKMeans, lambda n: default_pitch(n, 3, 3, 1))]
+    ("algorithm", "step"), [(DivideKMeans, part_count), (QuantizedKMeans, lambda n: default_pitch(n, 3, 3, 1))]
 )
 def test_crossing_a_step_of_the_row_count(algorithm, step):
     edge = next(count for count in range(200, 2000) if step(count) != step(count + 1))
@@ -205,7 +205,7 @@ def test_nothing_of_an_erased_person_is_in_a_pickle_or_in_the_rows(algorithm):
     records = model._model.records
     assert not records.points.wide[0].any()
     assert not records.points.sketch[0].any()
-    assert b"erase-me" not in records._directory.text.tobytes()
+    assert b"erase-me" not in records.directory.text.tobytes()
 
 
 @every_algorithm

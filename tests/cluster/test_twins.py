@@ -5,8 +5,8 @@ import pytest
 from sklearn import cluster
 
 from delible import DivideKMeans, KMeans, QuantizedKMeans
-from delible.cluster.divide import default_leaves
 from delible.cluster.quantized import default_pitch
+from delible.exact.partitions import part_count
 from tests.cluster import naive
 from tests.cluster.support import allow_empty_clusters, blobs
 
@@ -43,6 +43,17 @@ def test_a_model_after_erasures_equals_its_twin_on_the_rest(algorithm, twin, kno
     assert model.labels_.tolist() == naive.labels(rows[3:], centres).tolist()
 
 
+@allow_empty_clusters
+@pytest.mark.parametrize(("kind", "far"), [(np.float64, 1), (np.float32, 1), (np.float64, 1e40), (np.float32, 1e30)])
+def test_rows_that_the_seeding_rules_out_do_not_change_its_seeds(kind, far):
+    rows = blobs(120, 17, clusters=6, spread=0.3).astype(kind)
+    rows[:3] *= far
+    model = KMeans(14, max_iter=1, n_local_trials=2).fit(rows)
+    model.forget(119)
+    centres, _ = naive.kmeans(range(119), rows[:119].astype(float), 14, max_iter=1, n_local_trials=2)
+    assert model.cluster_centers_.tolist() == centres.tolist()
+
+
 @pytest.mark.parametrize("knobs", [{}, {"tol": 0}, {"tol": 0.01}, {"max_iter": 3}])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_kmeans_is_scikit_learns_lloyd_from_the_same_centres(knobs, weighted):
@@ -73,7 +84,7 @@ def test_a_race_samples_by_squared_distance():
 
 
 def test_the_papers_heuristics():
-    assert [default_leaves(rows) for rows in (0, 1, 31, 32, 12_009, 60_000, 1_000_000)] == [1, 1, 2, 4, 16, 32, 64]
+    assert [part_count(rows) for rows in (0, 1, 31, 32, 12_009, 60_000, 1_000_000)] == [1, 1, 2, 4, 16, 32, 64]
     assert default_pitch(12_009, 4, 10, 1.0) == 2**-5
     assert default_pitch(60_000, 10, 784, 1.0) == 2**-2
     assert default_pitch(60_000, 10, 784, 255.0) == 2**6

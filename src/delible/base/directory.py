@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from delible.compute.jit import pinned
+from delible.compute.jit import inline, pinned
 from delible.exact.ids import TEXT, id_buffers
 from delible.exact.keys import hash_text, hash_texts
 
@@ -51,16 +51,16 @@ def read_ids(directory: Directory, used: int, slots: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(TEXT, used, buffers).take(slots)
 
 
-@pinned
-def wipe_ids(directory: Directory, slots: np.ndarray) -> None:
+@inline
+def zero_ids(directory: Directory, slots: np.ndarray) -> None:
     for slot in slots:
         directory.hashes[slot] = 0
         for at in range(directory.offsets[slot], directory.offsets[slot + 1]):
             directory.text[at] = 0
 
 
-@pinned
-def look_up(directory: Directory, used: int, text: bytes, found: np.ndarray, count: int) -> int:
+@inline
+def find_slots(directory: Directory, used: int, text: bytes, found: np.ndarray, count: int) -> int:
     """Append the slots of the id `text` to the first `count` in `found`, and return the new count.
 
     An erased slot's text and hash are zero, so it matches no id. New slots are linked here, since a fit needs
@@ -82,3 +82,13 @@ def look_up(directory: Directory, used: int, text: bytes, found: np.ndarray, cou
             count += equal == len(text)
         slot = directory.links[slot]
     return count
+
+
+@pinned
+def wipe_ids(directory: Directory, slots: np.ndarray) -> None:
+    zero_ids(directory, slots)
+
+
+@pinned
+def look_up(directory: Directory, used: int, text: bytes, found: np.ndarray, count: int) -> int:
+    return find_slots(directory, used, text, found, count)

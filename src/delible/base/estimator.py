@@ -48,6 +48,8 @@ class ExactEstimator(BaseEstimator):
         if np.ma.is_masked(X):
             raise InputError("The input has masked values. Fill in or drop missing values first.")
         X = inputs.dense(X) if issparse(X) else X
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _DTYPES:  # nothing to convert or refuse
+            return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, dtype=_DTYPES, ensure_all_finite=False, ensure_min_samples=least)
 
     def _targets(self, y: Any) -> np.ndarray | None:
@@ -68,7 +70,7 @@ class ExactEstimator(BaseEstimator):
         if ids is None and batch.weights is not None and not batch.weights.any():
             raise InputError("Every sample_weight is zero, so there is nothing to fit.")
         staged._position_warning = None if ids is not None else _mistakable(X, y, batch)
-        staged._model = staged._new_model(batch)
+        staged._model = staged._new_model(batch._replace(distinct=ids is None))
         self.__dict__ = vars(staged)
         return self
 
@@ -110,10 +112,13 @@ class ExactEstimator(BaseEstimator):
         """
         model = self._fitted
         if self._position_warning:
-            warnings.warn(_POSITION_WARNINGS[self._position_warning], stacklevel=self._forget_depth)
-        return model.forget(id_list(ids))
+            warnings.warn(_POSITION_WARNINGS[self._position_warning], stacklevel=2)
+        erasure = model.forget(id_list(ids))
+        self._after_forget(model)
+        return erasure
 
-    _forget_depth: ClassVar[int] = 2  # one more in a subclass that wraps `forget`
+    def _after_forget(self, model: Any) -> None:
+        """A place to warn of what is left."""
 
     def fingerprint(self) -> str:
         """A hex digest of the scheme's version, the settings, the records in any order, and the result."""

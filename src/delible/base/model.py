@@ -22,6 +22,7 @@ from delible.exact.ids import id_array
 
 #: Format 1 had no targets, weights or keys.
 PICKLE_FORMAT = 2
+_SAVED = ("values", "targets", "weights", "keys")
 
 #: What lets a model change without a refit. It is a function of the current records and settings.
 Memos = Mapping[str, Any]
@@ -158,7 +159,8 @@ class Model(ABC, Generic[R, S]):
         try:
             return change(argument)
         finally:
-            self._finish()
+            if self._pending:
+                self._finish()
 
     def _finish(self) -> None:
         if self._pending:
@@ -185,10 +187,13 @@ class Model(ABC, Generic[R, S]):
         records.retire(slots)
         state, refit = self._carried_on(state, slots, -1, records.size + len(slots))
         self._pending, self._state = partial(records.erase, slots), state
-        if records.used > 2 * records.size + 64:
-            self._finish()
-            self._move(self.new_records(records.batch()), keep_state=True)
+        self._shrink_if_mostly_dead()
         return Erasure(len(people), len(slots), refit)
+
+    def _shrink_if_mostly_dead(self) -> None:
+        if self.records.used > 2 * self.records.size + 64:
+            self._finish()
+            self._move(self.new_records(self.records.batch()), keep_state=True)
 
     def _add(self, batch: Batch) -> None:
         if not (count := len(batch.ids)):
@@ -231,7 +236,8 @@ class Model(ABC, Generic[R, S]):
             "scheme": SCHEME,
             "settings": self.settings.to_dict(),
             "n_jobs": self.n_jobs,
-            **batch._replace(ids=batch.ids.to_pylist())._asdict(),
+            "ids": batch.ids.to_pylist(),
+            **{name: getattr(batch, name) for name in _SAVED},
             "memo_version": self.memo_version,
             "memos": memos,
         }
@@ -239,7 +245,7 @@ class Model(ABC, Generic[R, S]):
     def __setstate__(self, saved: dict[str, Any]) -> None:
         if saved["format"] > PICKLE_FORMAT or saved["scheme"] != SCHEME:
             raise InputError("This model was pickled by a newer delible. Upgrade delible to load it.")
-        batch = Batch(id_array(saved["ids"]), saved["values"], *map(saved.get, Batch._fields[2:]))
+        batch = Batch(id_array(saved["ids"]), *map(saved.get, _SAVED))
         memos = saved["memos"] if saved["memo_version"] == self.memo_version else None
         Model.__init__(self, type(self).settings_type(**saved["settings"]), batch, saved["n_jobs"], memos)
 

@@ -23,6 +23,7 @@ class Batch(NamedTuple):
     targets: np.ndarray | None = None  # float64, or for classes also int64, bool or fixed-width text
     weights: np.ndarray | None = None  # float64; None when all are 1
     keys: np.ndarray | None = None  # the rows' keys, where they are not to be hashed from `values`
+    distinct: bool = False  # a promise that no id repeats, which saves looking
 
 
 class Records(ABC):
@@ -42,9 +43,9 @@ class Records(ABC):
     def __init__(self, batch: Batch, threads: int = 1) -> None:
         slots = len(batch.ids) + len(batch.ids) // 4 + 64  # memory that is never written costs nothing
         self.threads, self.size, self.used = threads, 0, 0
-        self._directory = new_directory(slots, text_size(batch.ids) * 3 // 2 + 4096)
-        self._found = np.empty(slots + 1, np.uint32)
-        self.alive, self.id_hashes = np.zeros(slots, np.bool_), self._directory.hashes
+        self.directory = new_directory(slots, text_size(batch.ids) * 3 // 2 + 4096)
+        self.found = np.empty(slots + 1, np.uint32)
+        self.alive, self.id_hashes = np.zeros(slots, np.bool_), self.directory.hashes
         self.targets, self.weights = _slots_like(batch.targets, slots), _slots_like(batch.weights, slots)
         self.allocate(slots, batch)
         self.append(batch)
@@ -81,7 +82,7 @@ class Records(ABC):
         return self.alive[: self.used].nonzero()[0].astype(np.uint32)
 
     def ids(self) -> pa.Array:
-        return read_ids(self._directory, self.used, self.members())
+        return read_ids(self.directory, self.used, self.members())
 
     def batch(self) -> Batch:
         """A copy of the kept records. Nothing in it shows that there were others."""
@@ -113,7 +114,7 @@ class Records(ABC):
         count, unknown = 0, []
         for id_ in ids:
             before = count
-            count = look_up(self._directory, self.used, id_.encode("utf-8", "surrogatepass"), self._found, count)
+            count = look_up(self.directory, self.used, id_.encode("utf-8", "surrogatepass"), self.found, count)
             if count == before:
                 unknown.append(id_)
         if unknown and not missing_ok:
@@ -121,7 +122,7 @@ class Records(ABC):
                 f"Found {counted(len(unknown), 'unknown id')}: {listed(unknown)}. Nothing was erased. "
                 "Ids are compared as text, and one that was already erased is unknown."
             )
-        return self._found[:count]
+        return self.found[:count]
 
     def conformed(self, batch: Batch) -> Batch:
         """The batch with targets of the kind that is kept, so that 1.0 and 1 are one class."""
@@ -139,7 +140,7 @@ class Records(ABC):
     def has_room(self, batch: Batch) -> bool:
         return (
             self.used + len(batch.ids) <= len(self.alive)
-            and self._directory.offsets[self.used] + text_size(batch.ids) <= len(self._directory.text)
+            and self.directory.offsets[self.used] + text_size(batch.ids) <= len(self.directory.text)
             and _holds(self.targets, batch.targets)
             and _holds(self.weights, batch.weights)
             and self.fits(batch.values)
@@ -148,7 +149,7 @@ class Records(ABC):
     def append(self, batch: Batch) -> np.ndarray:
         """Add records for which there is room, and return their slots. `truncate` undoes any part of it."""
         first, stop = self.used, self.used + len(batch.ids)
-        write_ids(self._directory, first, batch.ids)
+        write_ids(self.directory, first, batch.ids)
         if self.targets is not None:
             self.targets[first:stop] = batch.targets
         if self.weights is not None:
@@ -161,9 +162,10 @@ class Records(ABC):
     def truncate(self, first: int, stop: int) -> None:
         """Wipe the last slots, which `find` has not seen, and use them again."""
         self.alive[first:stop], self.id_hashes[first:stop] = False, 0
-        self._directory.text[self._directory.offsets[first] :] = 0
+        self.directory.text[self.directory.offsets[first] :] = 0
         self._wipe_contents(np.arange(first, stop, dtype=np.uint32))
-        self.used, self.size = first, int(self.alive[:first].sum())
+        self.used = first
+        self.recount()
 
     def retire(self, slots: np.ndarray) -> None:
         """Count rows as gone. They can be read, and `revive` can bring them back, until `erase`."""
@@ -172,11 +174,14 @@ class Records(ABC):
 
     def revive(self, slots: np.ndarray) -> None:
         self.alive[slots] = True
+        self.recount()
+
+    def recount(self) -> None:
         self.size = int(self.alive.sum())
 
     def erase(self, slots: np.ndarray) -> None:
         """Zero all that is held of retired rows."""
-        wipe_ids(self._directory, slots)
+        wipe_ids(self.directory, slots)
         self._wipe_contents(slots)
 
     def erase_all(self) -> None:

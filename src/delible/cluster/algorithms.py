@@ -1,6 +1,5 @@
 """The three algorithms by name."""
 
-from delible.base.model import worth_amending as worth_amending
 from delible.cluster.divide import Tree
 from delible.cluster.lloyd import LloydRun
 from delible.cluster.quantized import QuantizedRun

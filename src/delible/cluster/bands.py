@@ -6,20 +6,22 @@ with the least margins last. A layer is safe while the two largest drifts since 
 least margin. When one is not, its tail and all later layers are brought up to date and become the new last
 layer. Drift grows like the square root of the number of deletions, so the large early layers are rarely
 touched. When the first layer's drift passes the reach, the band is spent and all rows must be swept again.
+A band that holds all rows, as it does when clusters are small, has no end to its reach.
 
 Bands remember old centres, which is history. They are scratch memory: never saved or fingerprinted.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.cluster.margins import STANDING, eroded, margin_of, measure_drift, rank_strictly, rerank, two_largest
-from delible.cluster.nearest import BATCH, Batch, Targets, aim, new_targets, rank_batch
-from delible.cluster.points import Points, copy, prefetch_row
-from delible.cluster.tally import Tally, count_in
+from delible.cluster.margins import STANDING, UP, WIDEST, eroded, margin_of, measure_drift, rank_strictly, two_largest
+from delible.cluster.nearest import BATCH, Due, rank_due
+from delible.cluster.points import Points, copy
+from delible.cluster.sketch import Targets, aim, new_targets
+from delible.cluster.tally import Tally
 from delible.compute.jit import helper, inline, pinned
 
 _LAYERS = 8
@@ -31,6 +33,7 @@ class Bands(NamedTuple):
 
     standings: np.ndarray  # (iterations, capacity)
     reaches: np.ndarray  # (iterations,)
+    tops: np.ndarray  # (iterations,): the margin from which grades count down
     depths: np.ndarray  # (iterations,): the number of layers
     ends: np.ndarray  # (iterations, layers): where each layer stops in `standings`
     anchors: np.ndarray  # (iterations, layers, clusters, width): the centres that a layer refers to
@@ -39,23 +42,25 @@ class Bands(NamedTuple):
     targets: Targets  # scratch
 
 
-def band_size(rows: int) -> int:
+def band_size(rows: int, clusters: int) -> int:
     """How many rows to put in a band.
 
     A deletion endangers about the same number of rows however many there are, so a band of m rows lasts
     some multiple of m² deletions. With m near √rows, the sweeps that renew it cost a constant a deletion.
+    The more clusters there are, the further a deletion moves one, so bands grow with them while memory allows.
     """
-    return min(rows, int(24 * rows**0.5))
+    return min(rows, int(max(24 * rows**0.5, min(3 * clusters * rows**0.5, 100_000))))
 
 
 def new_bands(iterations: int, capacity: int, clusters: int, width: int) -> Bands:
     return Bands(
         standings=np.empty((iterations, capacity), STANDING),
         reaches=np.zeros(iterations),
+        tops=np.zeros(iterations),
         depths=np.zeros(iterations, np.int64),
         ends=np.zeros((iterations, _LAYERS), np.int64),
         anchors=np.empty((iterations, _LAYERS, clusters, width)),
-        drifts=np.empty((iterations, _LAYERS, clusters)),
+        drifts=np.empty((iterations, _LAYERS, clusters), np.float32),
         spare=np.empty(capacity, STANDING),
         targets=new_targets(clusters, width),
     )
@@ -72,33 +77,43 @@ def copy_band(source: Bands, iteration: int, target: Bands, place: int) -> None:
     if depth:
         end = source.ends[iteration, depth - 1]
         target.standings[place, :end].view(np.uint8)[:] = source.standings[iteration, :end].view(np.uint8)
-        target.reaches[place] = source.reaches[iteration]
+        target.reaches[place], target.tops[place] = source.reaches[iteration], source.tops[iteration]
         target.ends[place] = source.ends[iteration]
         target.anchors[place, :depth] = source.anchors[iteration, :depth]
         target.drifts[place] = source.drifts[iteration]
 
 
-def cut_band(bands: Bands, iteration: int, centres: np.ndarray, shards: list[np.ndarray]) -> float:
-    """Make an iteration's band from the standings of all rows at `centres`, and return its reach."""
+def cut_band(bands: Bands, iteration: int, centres: np.ndarray, blocks: list[np.ndarray]) -> float:
+    """Make an iteration's band from the standings of all rows at `centres`.
+
+    Returns a margin under which the next iteration's are worth keeping tight.
+    """
     bands.depths[iteration] = 0
-    wanted = len(bands.spare) * 2 // 3
-    rows = sum(map(len, shards))
+    wanted, rows = len(bands.spare) * 2 // 3, sum(map(len, blocks))
     if not wanted or not rows:
         return 0.0
-    step = wanted // 64 + 1
-    sample = np.concatenate([np.minimum(one["to_rival"][::step], one["to_rest"][::step]) for one in shards])
+    step = min(wanted, rows) // 64 + 1
+    sample = np.concatenate([np.minimum(one["to_rival"][::step], one["to_rest"][::step]) for one in blocks])
     sample.sort()
     rank = min(wanted // step, len(sample) - 1)
-    while rank and (reach := float(sample[rank])) > 0:
-        count = 0
-        for standings in shards:
+    while (top := float(sample[rank])) > 0:
+        count, reach = 0, np.inf if rows <= wanted else top
+        for standings in blocks:
             count = _gather(standings, reach, bands.spare, count)
         if count < len(bands.spare):
-            bands.reaches[iteration] = reach
+            bands.reaches[iteration], bands.tops[iteration] = reach, top
             _first_layer(bands, iteration, count, centres)
-            return reach
-        rank //= 2
+            return max(0.0, float(sample[min(rank, len(sample) // 4)]))
+        if not (rank := rank // 2):
+            break
     return 0.0
+
+
+@inline
+def _copy(source: Any, target: Any) -> None:
+    """Field by field: copying a record that was just written in parts stalls the processor."""
+    target.row, target.label, target.rival = source.row, source.label, source.rival
+    target.to_rival, target.to_rest = source.to_rival, source.to_rest
 
 
 @pinned
@@ -106,7 +121,7 @@ def _gather(standings: np.ndarray, reach: float, spare: np.ndarray, count: int) 
     for at in range(len(standings)):
         if count == len(spare):
             break
-        spare[np.uint64(count)] = standings[at]
+        _copy(standings[at], spare[np.uint64(count)])
         count += margin_of(standings[at]) < reach
     return count
 
@@ -117,28 +132,28 @@ def _first_layer(bands: Bands, iteration: int, count: int, centres: np.ndarray) 
 
 
 @inline
-def _grade(margin: float, reach: float) -> int:
-    """0 at the reach or above, and counting up as the margin falls. The last grade takes all the rest."""
-    return min(max((simd.as_bits(reach) >> 50) - (simd.as_bits(margin) >> 50), 0), _GRADES - 1)
+def _grade(margin: float, top: float) -> int:
+    """0 at the top or above, and counting up as the margin falls. The last grade takes all the rest."""
+    return min(max((simd.as_bits(top) >> 50) - (simd.as_bits(np.float64(margin)) >> 50), 0), _GRADES - 1)
 
 
-@helper
+@inline
 def _push_layer(bands: Bands, iteration: int, count: int, centres: np.ndarray) -> None:
     """Sort the first `count` spare standings, which refer to `centres`, into a new last layer."""
-    layer, reach = bands.depths[iteration], bands.reaches[iteration]
+    layer, top = bands.depths[iteration], bands.tops[iteration]
     places = simd.stack(64, np.int64)
     for grade in range(_GRADES):
         places[grade] = 0
     for at in range(count):
-        places[_grade(margin_of(bands.spare[np.uint64(at)]), reach)] += 1
+        places[_grade(margin_of(bands.spare[np.uint64(at)]), top)] += 1
     end = bands.ends[iteration, layer - 1] if layer else 0
     for grade in range(_GRADES):
         places[grade], end = end, end + places[grade]
     standings = bands.standings[iteration]
     for at in range(count):
         standing = bands.spare[np.uint64(at)]
-        grade = _grade(margin_of(standing), reach)
-        standings[np.uint64(places[grade])] = standing
+        grade = _grade(margin_of(standing), top)
+        _copy(standing, standings[np.uint64(places[grade])])
         places[grade] += 1
     bands.ends[iteration, layer], bands.depths[iteration] = end, layer + 1
     copy(centres, bands.anchors[iteration, layer])
@@ -147,62 +162,54 @@ def _push_layer(bands: Bands, iteration: int, count: int, centres: np.ndarray) -
 
 
 @inline
-def _is_safe(bands: Bands, iteration: int, layer: int) -> bool:
+def _danger(bands: Bands, iteration: int, layer: int) -> float:
+    """The most that any of a layer's margins can have lost."""
     first, second = two_largest(bands.drifts[iteration, layer])
-    start, end = (bands.ends[iteration, layer - 1] if layer else 0, bands.ends[iteration, layer])
-    reach = bands.reaches[iteration]
-    if start == end:
-        return layer > 0 or first + second < reach
-    return _grade(margin_of(bands.standings[iteration, end - 1]), reach) < _grade(first + second, reach)
+    return (first + second) * UP
 
 
 @inline
-def _unsafe_layer(bands: Bands, iteration: int, centres: np.ndarray, step: np.ndarray) -> int:
+def _is_safe(bands: Bands, iteration: int, layer: int) -> bool:
+    danger, top = _danger(bands, iteration, layer), bands.tops[iteration]
+    start, end = (bands.ends[iteration, layer - 1] if layer else 0, bands.ends[iteration, layer])
+    if start == end:
+        return layer > 0 or danger < bands.reaches[iteration]
+    return _grade(margin_of(bands.standings[iteration, end - 1]), top) < _grade(danger, top)
+
+
+@inline
+def _unsafe_layer(points: Points, bands: Bands, iteration: int, centres: np.ndarray, step: np.ndarray) -> int:
     """The first layer that is not safe at `centres`, or the depth. From there on, drifts are measured anew."""
     depth = unsafe = bands.depths[iteration]
     for layer in range(depth):
         drift = bands.drifts[iteration, layer]
         for centre in range(len(step)):
-            drift[centre] += step[centre]
+            drift[centre] = (drift[centre] + step[centre]) * UP
         if unsafe < depth or not _is_safe(bands, iteration, layer):
-            measure_drift(bands.anchors[iteration, layer], centres, drift)
+            measure_drift(bands.anchors[iteration, layer], centres, points.scale, drift)
             if unsafe == depth and not _is_safe(bands, iteration, layer):
                 unsafe = layer
     return unsafe
 
 
 @inline
-def _pop_tail(points: Points, bands: Bands, iteration: int, unsafe: int) -> tuple[int, int]:
-    """Move a layer's tail and all later layers to the spare standings, with their margins eroded.
-
-    Returns how many there are, and how many of them, at the front, have no margin left.
-    """
-    standings, ends, reach = (bands.standings[iteration], bands.ends[iteration], bands.reaches[iteration])
-    depth = bands.depths[iteration]
-    first, second = two_largest(bands.drifts[iteration, unsafe])
-    limit = _grade(first + second, reach) if unsafe < _LAYERS - 1 else 0
-    start, cut = ends[unsafe - 1] if unsafe else 0, ends[unsafe]
-    while cut > start and _grade(margin_of(standings[cut - 1]), reach) >= limit:
+def _pop_tail(bands: Bands, iteration: int, unsafe: int) -> int:
+    """Move a layer's tail and all later layers to the spare standings, margins eroded. Returns how many."""
+    standings, ends, top = bands.standings[iteration], bands.ends[iteration], bands.tops[iteration]
+    limit = _grade(_danger(bands, iteration, unsafe), top) if unsafe < _LAYERS - 1 else 0
+    start, cut, depth = ends[unsafe - 1] if unsafe else 0, ends[unsafe], bands.depths[iteration]
+    while cut > start and _grade(margin_of(standings[np.uint64(cut - 1)]), top) >= limit:
         cut -= 1
-    count = ends[depth - 1] - cut
-    front, back = 0, count - 1
     for layer in range(unsafe, depth):
         drift = bands.drifts[iteration, layer]
         largest, _ = two_largest(drift)
         for at in range(cut if layer == unsafe else ends[layer - 1], ends[layer]):
-            standing = standings[np.uint64(at)]
-            to_rival, to_rest = eroded(standing, drift, largest)
-            if not points.alive[standing.row]:
-                to_rival = to_rest = np.inf
-            spent = simd.as_index(min(to_rival, to_rest) <= 0)
-            # Field by field: copying a record that was just written in parts stalls the processor.
-            moved = bands.spare[np.uint64(back + spent * (front - back))]
+            standing, moved = standings[np.uint64(at)], bands.spare[np.uint64(at - cut)]
             moved.row, moved.label, moved.rival = standing.row, standing.label, standing.rival
-            moved.to_rival, moved.to_rest = to_rival, to_rest
-            front, back = front + spent, back - (1 - spent)
-    ends[unsafe] = cut
+            moved.to_rival, moved.to_rest = eroded(standing, drift, largest)
+    count, ends[unsafe] = ends[depth - 1] - cut, cut
     bands.depths[iteration] = unsafe + (cut > start or unsafe == 0)
-    return count, front
+    return count
 
 
 class Move(NamedTuple):
@@ -213,49 +220,45 @@ class Move(NamedTuple):
     tally: Tally
 
 
-@helper
+@inline
 def move_band(points: Points, bands: Bands, iteration: int, move: Move) -> bool:
     """Relabel the rows that the move carries across a boundary. False if the band cannot tell which."""
     if bands.depths[iteration] == 0:
         return False
-    unsafe = _unsafe_layer(bands, iteration, move.centres, move.step)
+    unsafe = _unsafe_layer(points, bands, iteration, move.centres, move.step)
     if unsafe == bands.depths[iteration]:
         return True
-    first, second = two_largest(bands.drifts[iteration, 0])
-    if not first + second < bands.reaches[iteration]:
+    if not _danger(bands, iteration, 0) < bands.reaches[iteration]:
         bands.depths[iteration] = 0
         return False
-    count, spent = _pop_tail(points, bands, iteration, unsafe)
-    if spent > 8 + 2 * len(move.centres):  # enough to pay for sketching the centres
-        _rank_many(points, bands, spent, move)
-    else:
-        _rank_few(points, bands, spent, move)
+    count = _pop_tail(bands, iteration, unsafe)
+    _rank_spent(points, bands, count, move)
     _push_layer(bands, iteration, count, move.centres)
     return True
 
 
 @inline
-def _rank_many(points: Points, bands: Bands, spent: int, move: Move) -> None:
-    aim(points, bands.targets, move.centres)
-    due = simd.stack(1024, np.uint64)
-    for first in range(0, spent, BATCH):
-        size = min(BATCH, spent - first)
-        for index in range(size):
-            due[index] = first + index
-        rank_batch(points, bands.spare, bands.targets, move.tally, Batch(due, size, False))
-
-
-@inline
-def _rank_few(points: Points, bands: Bands, spent: int, move: Move) -> None:
-    for at in range(spent):
-        prefetch_row(points, bands.spare[at].row)
-    for at in range(spent):
-        standing = bands.spare[at]
-        before = standing.label
-        rerank(points, standing, move.centres)
-        if standing.label != before:
-            count_in(move.tally, simd.as_index(before), points, simd.as_index(standing.row), -1)
-            count_in(move.tally, simd.as_index(standing.label), points, simd.as_index(standing.row), 1)
+def _rank_spent(points: Points, bands: Bands, count: int, move: Move) -> None:
+    """Rank anew those of the first `count` spare standings that have no margin left."""
+    places, at, aimed = simd.stack(320, np.uint64), 0, False
+    while at < count:
+        spent = size = 0
+        while at < count and spent < BATCH:
+            places[spent] = at
+            spent += margin_of(bands.spare[np.uint64(at)]) <= 0
+            at += 1
+        for index in range(spent):
+            standing, places[size] = bands.spare[places[index]], places[index]
+            if points.alive[standing.row]:
+                simd.prefetch(points.sketch, standing.row * points.sketch.shape[1])
+                size += 1
+            else:
+                standing.to_rival = standing.to_rest = WIDEST
+        if size and not aimed:
+            aim(points, bands.targets, move.centres)
+            aimed = True
+        if size:
+            rank_due(points, bands.spare, bands.targets, move.tally, Due(places, size, False, 0.0))
 
 
 @helper

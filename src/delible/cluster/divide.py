@@ -17,13 +17,9 @@ from delible.cluster.rows import Change, FixedRows, Population, RowSource
 from delible.cluster.run import BestRun, Memos
 from delible.cluster.settings import Settings
 from delible.exact.keys import part_of
+from delible.exact.partitions import part_count
 
 _MOST_COPIES = 2.0**31  # that exact sums have room for
-
-
-def default_leaves(rows: int) -> int:
-    """The paper's rows^0.3, rounded to a power of two; in integers, as 32 rows is exactly a tie."""
-    return 1 << ((rows**3).bit_length() + 4) // 10
 
 
 def level_sizes(leaves: int, height: int) -> tuple[int, list[int]]:
@@ -75,7 +71,7 @@ class Tree:
         self._stale.update(leaves)
 
     def settle(self, source: Population) -> bool:
-        if (leaves := self._settings.n_leaves or default_leaves(source.size)) != self._leaves:
+        if (leaves := self._settings.n_leaves or part_count(source.size)) != self._leaves:
             self._plant(leaves)
         stale, self._stale, refit = list(self._stale), set(), False
         settle = partial(_settle_leaf, self._settings, self._width, self._runs if source.live else None)

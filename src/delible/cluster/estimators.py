@@ -26,7 +26,6 @@ _NOT_SETTINGS = ("n_jobs", "algorithm", "copy_x", "verbose")  # they change no r
 
 class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, ExactEstimator):
     _algorithm: ClassVar[str]
-    _forget_depth = 3
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, ids: Any = None) -> Self:
         """Cluster a copy of `X`.
@@ -42,25 +41,13 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
             Who owns each row: strings or integers, compared as text. They may repeat.
             The default is each row's position here, which never shifts.
         """
-        self._fit(X, y, ids, sample_weight)._warn_if_empty()
+        self._fit(X, y, ids, sample_weight)._warn_if_empty(self._model)
         return self
 
     def _new_model(self, batch: Batch) -> Model:
         settings = self._settings().checked(batch.values.shape[1])
         self.seed_ = settings.seed
         return Model(settings, batch, checked_jobs(self.n_jobs))
-
-    def forget(self, ids: Any) -> Erasure:
-        """Erase every row of these ids, in place. The model becomes exactly a fit without them.
-
-        Parameters
-        ----------
-        ids : str, int or iterable of them
-            An unknown id raises `UnknownIdError` before anything changes.
-        """
-        erasure = super().forget(ids)
-        self._warn_if_empty()
-        return erasure
 
     def add(self, X: Any, *, ids: Any, sample_weight: Any = None) -> Self:
         """Add rows, in place. The model becomes exactly a fit with them.
@@ -72,7 +59,7 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
             Who owns each row. An id that is already there gains rows.
         sample_weight : array-like of shape (n_samples,), default=None
         """
-        self._add(X, None, ids, sample_weight)._warn_if_empty()
+        self._add(X, None, ids, sample_weight)._warn_if_empty(self._model)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -131,15 +118,16 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
             params["n_init"] = 10 if init == "random" else 1
         return Settings(self._algorithm, seed=seed_of(params.pop("random_state")), **params)
 
-    def _warn_if_empty(self) -> None:
-        counts = self._read(lambda _, state: state.clustering.weights.tolist())
-        if empty := counts.count(0):
+    def _warn_if_empty(self, model: Model) -> None:
+        if empty := model.empty_clusters():
             warnings.warn(
-                f"{empty} of the {len(counts)} clusters have no rows, and keep their last centre. "
+                f"{empty} of the {model.settings.n_clusters} clusters have no rows, and keep their last centre. "
                 "There may be fewer distinct rows than n_clusters.",
                 EmptyClusterWarning,
                 stacklevel=3,
             )
+
+    _after_forget = _warn_if_empty
 
 
 class KMeans(_ExactKMeans):

@@ -14,7 +14,7 @@ from delible.cluster.points import Points, copy, separation
 from delible.cluster.rows import RowSource
 from delible.cluster.run import Run
 from delible.cluster.trace import Trace, recall, total_weight
-from delible.compute.jit import helper, pinned
+from delible.compute.jit import inline, pinned
 from delible.compute.simd import LANES, load, splat
 from delible.exact.sums import value_of
 
@@ -45,30 +45,32 @@ def _iterate(points: Points, trace: Trace, rules: Rules, first: int) -> tuple[in
     """Returns the iteration that the trace cannot answer, or −1, and the number of iterations."""
     iteration, threshold = first, -1.0
     while True:
+        done = False
         if iteration == 0:
             copy(rules.start, trace.current)
         else:
             if threshold < 0:
                 threshold = rules.tol * _variance(trace, rules)
-            if _step(trace, iteration - 1) <= threshold or iteration == rules.max_iter:
-                return iteration if rules.scored and not recall(points, trace, iteration) else -1, iteration
-        if not recall(points, trace, iteration):
+            done = _step(trace, iteration - 1) <= threshold or iteration == rules.max_iter
+        if (rules.scored or not done) and not recall(points, trace, iteration):
             return iteration, iteration
+        if done:
+            return -1, iteration
         iteration += 1
 
 
-@helper
+@inline
 def _step(trace: Trace, iteration: int) -> float:
     """Move to an iteration's means, and return the total squared shift. An empty cluster stays put."""
     shift = 0.0
     for cluster in range(len(trace.current)):
         filled = trace.weights[iteration, cluster] > 0
         copy((trace.means if filled else trace.centres)[iteration, cluster], trace.current[cluster])
-        shift += separation(trace.current, trace.centres[iteration], cluster)
+        shift += separation(trace.current, trace.centres[iteration], cluster)[0]
     return shift
 
 
-@helper
+@inline
 def _variance(trace: Trace, rules: Rules) -> float:
     """The mean variance of the columns: the mean squared distance from the first seed, less the mean's."""
     clusters, width = trace.current.shape

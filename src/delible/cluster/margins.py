@@ -3,6 +3,7 @@
 Margins are lower bounds on differences of true, unsquared distances, less an allowance for the rounding of
 strict distances. So while both of a row's margins are positive, the strict rule (least strict distance,
 lowest index first) picks its `label`. When centres move, the triangle inequality says how much margin is lost.
+Margins and drifts are float32 in the sketch's units, the first rounded down and the second up.
 """
 
 import math
@@ -10,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-import delible.compute.simd as simd
-from delible.cluster.points import Points, distances, same, separation
+from delible.cluster.points import Points, distances, separation
 from delible.compute.jit import helper, inline
 
 STANDING = np.dtype(
@@ -19,27 +19,33 @@ STANDING = np.dtype(
         ("row", np.uint32),
         ("label", np.uint32),
         ("rival", np.uint32),  # the second-nearest centre
-        ("to_rival", np.float64),
-        ("to_rest", np.float64),  # the margin to every centre but those two
+        ("to_rival", np.float32),
+        ("to_rest", np.float32),  # the margin to every centre but those two
     ],
     align=True,
 )
 
 # A strict distance is off by at most (width/8 + 6)·2⁻⁵³ of itself, plus what underflows.
-RELATIVE, ABSOLUTE = 1e-9, 1e-150
+RELATIVE = 1e-9
+_UNDERFLOW = 1e-30  # in the sketch's units, more than either float32 or a strict distance can lose
+#: No margin is greater, so that none is infinite.
+WIDEST = np.float32(1e30)
+#: Factors that outweigh a few roundings of float32.
+DOWN, UP = np.float32(1 - 2.0**-21), np.float32(1 + 2.0**-21)
 
 
 @inline
-def margin_of(standing: Any) -> float:
+def margin_of(standing: Any) -> Any:
     return min(standing.to_rival, standing.to_rest)
 
 
 @inline
-def _margin(nearer: float, further: float) -> float:
-    return math.sqrt(further) * (1 - RELATIVE) - math.sqrt(nearer) * (1 + RELATIVE) - ABSOLUTE
+def _margin(nearer: float, further: float, scale: float) -> float:
+    margin = (math.sqrt(further) * (1 - RELATIVE) - math.sqrt(nearer) * (1 + RELATIVE)) * scale
+    return min(margin * DOWN - _UNDERFLOW, WIDEST)
 
 
-@helper
+@inline
 def rank_strictly(points: Points, row: int, centres: np.ndarray) -> tuple[int, int, float, float]:
     """A row's label, rival and two margins, by the strict rule."""
     label = rival = 0
@@ -54,43 +60,30 @@ def rank_strictly(points: Points, row: int, centres: np.ndarray) -> tuple[int, i
                 rival, second, third = centre, distance, second
             elif distance < third:
                 third = distance
-    return label, rival, _margin(best, second), _margin(best, third)
-
-
-@inline
-def rerank(points: Points, standing: Any, centres: np.ndarray) -> None:
-    """Bring a standing up to date, from two distances if the other centres are still out of reach."""
-    if standing.to_rest <= 0:
-        standing.label, standing.rival, standing.to_rival, standing.to_rest = rank_strictly(
-            points, simd.as_index(standing.row), centres
-        )
-        return
-    own, other = distances(points, standing.row, centres, standing.label, standing.rival)
-    if other < own or (other == own and standing.rival < standing.label):
-        standing.label, standing.rival, own, other = (standing.rival, standing.label, other, own)
-    standing.to_rival = _margin(own, other)
+    return label, rival, _margin(best, second, points.scale), _margin(best, third, points.scale)
 
 
 @helper
-def measure_drift(old: np.ndarray, new: np.ndarray, drift: np.ndarray) -> None:
-    """Upper bounds on how far each centre moved: zero only if it did not."""
+def measure_drift(old: np.ndarray, new: np.ndarray, scale: float, drift: np.ndarray) -> bool:
+    """Upper bounds on how far each centre moved: zero only if it did not. True if any did."""
+    moved = False
     for centre in range(len(drift)):
-        squared = separation(old, new, centre)
-        still = squared == 0 and same(old[centre], new[centre])
-        drift[centre] = 0.0 if still else math.sqrt(squared) * (1 + 4 * RELATIVE) + ABSOLUTE
+        squared, differs = separation(old, new, centre)
+        drift[centre] = math.sqrt(squared) * scale * UP + _UNDERFLOW if differs else 0.0
+        moved |= differs
+    return moved
 
 
 @inline
-def two_largest(drift: np.ndarray) -> tuple[float, float]:
-    first = second = 0.0
+def two_largest(drift: np.ndarray) -> tuple[Any, Any]:
+    first = second = np.float32(0)
     for centre in range(len(drift)):
         first, second = (max(first, drift[centre]), max(second, min(first, drift[centre])))
     return first, second
 
 
 @inline
-def eroded(standing: Any, drift: np.ndarray, largest: float) -> tuple[float, float]:
+def eroded(standing: Any, drift: np.ndarray, largest: Any) -> tuple[Any, Any]:
     """A standing's margins, less all that the centres' drift can have cost."""
     own = drift[standing.label]
-    to_rival = standing.to_rival * (1 - RELATIVE) - (own + drift[standing.rival])
-    return to_rival, standing.to_rest * (1 - RELATIVE) - (own + largest)
+    return standing.to_rival * DOWN - (own + drift[standing.rival]), standing.to_rest * DOWN - (own + largest)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.compute.arrays import chunks
+from delible.compute.arrays import chunks, pieces
 from delible.compute.jit import inline, pinned
 from delible.compute.simd import LANES, load, splat, store
 from delible.compute.threads import split, spread
@@ -24,47 +24,53 @@ HEAVIEST = 1e50
 
 
 class Points(NamedTuple):
-    """Slots for rows. A row's values are in `wide` or, where float32 loses nothing, in `narrow`."""
+    """Slots for rows. Their sketch, (values − origin) × scale in float32, only ever proposes.
+
+    No result depends on the sketch's frame. Where float32 loses nothing, there is no second copy: `wide` is
+    empty, `sketch` holds the values themselves, and they are brought into the frame as they are read.
+    """
 
     wide: np.ndarray  # (slots or 0, width) float64
-    narrow: np.ndarray  # (slots or 0, width) float32
+    sketch: np.ndarray  # (slots, width) float32
+    lengths: np.ndarray  # squared, in the frame
+    origin: np.ndarray
+    shift: np.ndarray  # the origin as float32, padded with zeros, if `wide` is empty
+    scale: float
     keys: np.ndarray  # the source of each row's random numbers
     weights: np.ndarray  # float64; empty when all are 1
     most_copies: float  # a whole weight up to this is counted as so many copies of the row
     alive: np.ndarray
-    # The sketch, (values − origin) × scale in float32, only ever proposes. No result depends on its frame.
-    sketch: np.ndarray
-    lengths: np.ndarray  # squared
-    origin: np.ndarray
-    scale: float
 
 
 def values_of(points: Points) -> np.ndarray:
-    return points.narrow if len(points.narrow) else points.wide
+    return points.wide if len(points.wide) else points.sketch
 
 
 def allocate(slots: int, sample: np.ndarray, narrow: bool = False) -> Points:
     """Empty slots, with a sketch frame that suits rows like those of `sample`."""
     width = sample.shape[1]
-    origin, scale = np.zeros(width), 1.0
+    origin, shift, power = np.zeros(width), np.zeros(width + 16, np.float32), 0
     if len(sample):
         # Medians, so that outliers cost only themselves their precision. `fill` reports bad values.
-        few = sample[:: len(sample) // 32 + 1].astype(np.float64).clip(-LARGEST, LARGEST)
+        limit = 1e38 if narrow else LARGEST
+        few = sample[:: len(sample) // 32 + 1].astype(np.float64).clip(-limit, limit)
         origin = np.sort(few, axis=0)[len(few) // 2].copy()
         spreads = np.sort(abs(few - origin).max(axis=1))
-        typical = spreads[len(few) // 2] or spreads[-1]
-        scale = 2.0 ** min(340, -math.frexp(typical)[1])
+        power = min(340, -math.frexp(spreads[len(few) // 2] or spreads[-1])[1])
+    if narrow:  # the frame must be exact in float32, and a difference that overflows must be beyond SKETCH_LIMIT
+        shift[:width] = origin
+        origin, power = shift[:width].astype(np.float64), min(max(power, -60), 120)
     return Points(
         wide=np.empty((0 if narrow else slots, width)),
-        narrow=np.empty((slots if narrow else 0, width), np.float32),
+        sketch=np.empty(slots * width + 4, np.float32)[:-4].reshape(slots, width),  # it is read 4 columns at a time
+        lengths=np.empty(slots, np.float32),
+        origin=origin,
+        shift=shift,
+        scale=2.0**power,
         keys=np.zeros(slots, np.uint64),
         weights=np.empty(0),
         most_copies=1.0,
         alive=np.zeros(slots, np.bool_),
-        sketch=np.empty(slots * width + 4, np.float32)[:-4].reshape(slots, width),  # it is read 4 columns at a time
-        lengths=np.empty(slots, np.float32),
-        origin=origin,
-        scale=scale,
     )
 
 
@@ -77,21 +83,23 @@ def fill(
 ) -> Window:
     """Copy `values` into the slots from `first` on, and return the window that their sums need.
 
-    `visit(start, chunk)` sees each chunk while it is still in the cache.
+    `visit(start, chunk)` sees each chunk of the copy while it is still in the cache.
     """
 
     def fill_part(part: slice) -> Window:
         window = NO_WINDOW
-        for start, chunk in chunks(values, part):
-            smallest, largest = _fill(points, first + start, chunk)
+        for piece in pieces(part, values.shape[1]):
+            slots = slice(first + piece.start, first + piece.stop)
+            chunk = values_of(points)[slots]
+            chunk[:] = values[piece]
+            smallest, largest = _survey(points, slots.start, slots.stop)
             if not largest <= LARGEST:
-                raise _bad_value(chunk, start)
-            weights = points.weights[first + start : first + start + len(chunk)]
-            window = window.union(window_for(smallest, largest)).union(
-                _weighted_window(points, weights, smallest, largest)
-            )
+                raise _bad_value(chunk.astype(np.float64), piece.start)
+            window = window.union(window_for(smallest, largest))
+            if len(points.weights):
+                window = window.union(_weighted_window(points, points.weights[slots], smallest, largest))
             if visit:
-                visit(start, chunk)
+                visit(piece.start, chunk)
         return window
 
     parts = split(len(values), values.shape[1], threads) if threads > 1 else [slice(0, len(values))]
@@ -100,7 +108,7 @@ def fill(
 
 def _weighted_window(points: Points, weights: np.ndarray, smallest: float, largest: float) -> Window:
     """The places for the weights that are not counted as copies, and for their whole products with the values."""
-    if not len(weights) or not len(weights := weights[(weights > points.most_copies) | (weights % 1 > 0)]):
+    if not len(weights := weights[(weights > points.most_copies) | (weights % 1 > 0)]):
         return NO_WINDOW
     least, most = weights.min(), weights.max()
     return window_for(max(least * min(1, smallest * 2.0**-54), 5e-324), most * max(1, 2 * largest))
@@ -128,31 +136,48 @@ def _bad_value(values: np.ndarray, first: int) -> InputError:
 
 
 @pinned
-def _fill(points: Points, first: int, values: np.ndarray) -> tuple[float, float]:
-    """Returns the least magnitude above zero and the greatest, which is NaN if a value is not finite."""
-    count, width = values.shape
+def _survey(points: Points, first: int, stop: int) -> tuple[float, float]:
+    """Sketch some rows. Returns the least magnitude above zero and the greatest, or NaN if one is not finite."""
+    width = len(points.origin)
     zero = largest = poison = splat(0.0)
     smallest = splat(np.inf)
-    for row in range(count):
+    for at in range(first * width, stop * width, LANES):
+        left = stop * width - at
+        if len(points.wide):
+            lanes = load(points.wide, at, left) + zero  # −0.0 becomes 0.0
+            store(points.wide, at, left, lanes)
+        else:
+            lanes = load(points.sketch, at, left) + zero
+            store(points.sketch, at, left, lanes)
+        size = simd.absolute(lanes)
+        poison = simd.muladd(size, zero, poison)
+        largest = simd.if_less(largest, size, size, largest)
+        size = simd.if_less(zero, size, size, splat(np.inf))
+        smallest = simd.if_less(size, smallest, size, smallest)
+    for row in range(first, stop):
         length = zero
         for column in range(0, width, LANES):
-            left, at = width - column, (first + row) * width + column
-            lanes = load(values, row * width + column, left) + zero  # −0.0 becomes 0.0
-            if len(points.narrow):
-                store(points.narrow, at, left, lanes)
-            else:
-                store(points.wide, at, left, lanes)
-            size = simd.absolute(lanes)
-            poison = simd.muladd(size, zero, poison)
-            largest = simd.if_less(largest, size, size, largest)
-            size = simd.if_less(zero, size, size, splat(np.inf))
-            smallest = simd.if_less(size, smallest, size, smallest)
-            lanes = sketch_lanes(points, lanes, column)
-            store(points.sketch, at, left, lanes)
+            lanes = sketch_lanes(points, row_lanes(points, row, column), column)
+            if len(points.wide):
+                at = row * width + column
+                store(points.sketch, at, stop * width - at, lanes)  # what spills over, the next row writes again
             length = simd.muladd(lanes, lanes, length)
         total = simd.lane_sum(length)
-        points.lengths[first + row] = total if total <= SKETCH_LIMIT else np.inf
+        points.lengths[row] = total if total <= SKETCH_LIMIT else np.inf
     return simd.lane_min(smallest), simd.lane_max(largest) + simd.lane_sum(poison)
+
+
+@inline
+def zero_rows(points: Points, slots: np.ndarray) -> None:
+    width = len(points.origin)
+    for slot in slots:
+        points.alive[slot], points.keys[slot], points.lengths[slot] = False, 0, 0
+        if len(points.weights):
+            points.weights[slot] = 0
+        for column in range(0, width, LANES):
+            store(points.sketch, slot * width + column, width - column, splat(0.0))
+            if len(points.wide):
+                store(points.wide, slot * width + column, width - column, splat(0.0))
 
 
 @inline
@@ -164,24 +189,21 @@ def sketch_lanes(points: Points, lanes: Any, column: int) -> Any:
 @inline
 def row_lanes(points: Points, row: int, column: int) -> Any:
     width = len(points.origin)
-    if len(points.narrow):
-        return load(points.narrow, row * width + column, width - column)
-    return load(points.wide, row * width + column, width - column)
+    if len(points.wide):
+        return load(points.wide, row * width + column, width - column)
+    return load(points.sketch, row * width + column, width - column)
 
 
 @inline
 def row_value(points: Points, row: int, column: int) -> float:
-    return float(points.narrow[row, column]) if len(points.narrow) else points.wide[row, column]
+    return points.wide[row, column] if len(points.wide) else float(points.sketch[row, column])
 
 
 @inline
-def prefetch_row(points: Points, row: int) -> None:
+def prefetch_wide(points: Points, row: int) -> None:
     width = len(points.origin)
     for column in range(0, min(width + LANES, 16 * LANES), LANES):  # the hardware follows longer rows
-        if len(points.narrow):
-            simd.prefetch(points.narrow, row * width + column)
-        else:
-            simd.prefetch(points.wide, row * width + column)
+        simd.prefetch(points.wide, row * width + column)
 
 
 @inline
@@ -206,38 +228,15 @@ def distances(points: Points, row: int, centres: np.ndarray, first: int, second:
 
 
 @inline
-def eight_distances(values: np.ndarray, starts: Any, centre: np.ndarray, ahead: int) -> Any:
-    """Strict squared distances to a centre from the 8 rows at `starts[:8]`. Prefetches two from `ahead` on."""
-    lower = _four_sums(values, starts, 0, centre, starts[ahead])
-    return simd.lane_sums(lower + _four_sums(values, starts, 4, centre, starts[ahead + 1]))
-
-
-@inline
-def _four_sums(values: np.ndarray, starts: Any, first: int, centre: np.ndarray, upcoming: int) -> Any:
-    """Four at a time, since eight would not fit AVX2's registers."""
-    width = len(centre)
-    r0, r1, r2, r3 = starts[first], starts[first + 1], starts[first + 2], starts[first + 3]
-    s0 = s1 = s2 = s3 = splat(0.0)
-    for column in range(0, width, LANES):
-        simd.prefetch(values, upcoming + column)
-        left = width - column
-        lanes = load(centre, column, left)
-        d0, d1 = load(values, r0 + column, left) - lanes, load(values, r1 + column, left) - lanes
-        d2, d3 = load(values, r2 + column, left) - lanes, load(values, r3 + column, left) - lanes
-        s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
-    return s0, s1, s2, s3
-
-
-@inline
-def separation(a: np.ndarray, b: np.ndarray, index: int) -> float:
-    """The strict squared distance between centre `index` of one set and of another."""
+def separation(a: np.ndarray, b: np.ndarray, index: int) -> tuple[float, bool]:
+    """The strict squared distance between centre `index` of one set and of another, and whether they differ."""
     width = a.shape[1]
-    total = splat(0.0)
+    total = size = splat(0.0)
     for column in range(0, width, LANES):
         at = index * width + column
         step = load(a, at, width - column) - load(b, at, width - column)
-        total = total + step * step
-    return simd.lane_sum(total)
+        total, size = total + step * step, size + simd.absolute(step)  # a square may underflow
+    return simd.lane_sum(total), simd.differ(size, splat(0.0))
 
 
 @inline
@@ -252,10 +251,3 @@ def same(a: np.ndarray, b: np.ndarray) -> bool:
         if simd.differ(load(a, at, a.size - at), load(b, at, a.size - at)):
             return False
     return True
-
-
-class Tally(NamedTuple):
-    sums: np.ndarray  # (clusters, limbs, sum_columns)
-    counts: np.ndarray
-    low: int  # the window's first place
-    changed: np.ndarray  # set for each cluster that gains or loses a row

@@ -6,10 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.cluster.nearest import Pass, new_targets, sweep
 from delible.cluster.points import Points, allocate, check_values, distances, fill, weight_of
-from delible.cluster.rows import new_standings
-from delible.cluster.tally import NO_TALLY
+from delible.cluster.rows import label_slots
 from delible.compute.jit import kernel
 from delible.compute.threads import split, spread
 from delible.errors import InputError
@@ -18,12 +16,6 @@ from delible.exact.sums import PLACES, add_values, value_of
 Result = TypeVar("Result")
 
 _BLOCK_VALUES = 200_000
-
-
-def label_slots(points: Points, slots: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    standings = new_standings(slots)
-    sweep(points, standings, new_targets(*centres.shape), NO_TALLY, Pass(centres, True, 0.0))
-    return standings["label"].astype(np.int32)
 
 
 def total_slots(points: Points, slots: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -65,7 +57,7 @@ def _by_block(
     step = max(1024, _BLOCK_VALUES // values.shape[1])
 
     def of_part(part: slice) -> list[Result]:
-        points, results = allocate(min(step, len(values)), centres), []
+        points, results = allocate(min(step, len(values)), centres, np.can_cast(values.dtype, np.float32)), []
         for start in range(part.start, part.stop, step):
             block = values[start : min(start + step, part.stop)]
             try:

@@ -6,7 +6,7 @@ import numpy as np
 
 from delible.base.records import Batch, Records
 from delible.cluster.extremes import Extremes, amend_extremes, find_extremes
-from delible.cluster.points import Points, allocate, fill, values_of
+from delible.cluster.points import Points, allocate, fill, values_of, zero_rows
 from delible.cluster.rows import Change, Result, RowBlock, Rows, RowSource, rows_in_memory
 from delible.compute.arrays import fits_float32, narrowest
 from delible.compute.jit import pinned
@@ -45,7 +45,7 @@ class PointRecords(Records):
             # Occurrences are counted on from the rows that these people already have.
             slots = np.concatenate([earlier, np.arange(first, first + len(keys))])
             keys[:] = row_keys(values_of(self.points)[slots], self.id_hashes[slots], self._kinds(slots))[len(earlier) :]
-        else:
+        elif not batch.distinct:
             number_repeats(keys, self._kinds(slice(first, first + len(keys))))
 
     def _kinds(self, slots: np.ndarray | slice) -> np.ndarray:
@@ -138,11 +138,4 @@ class _Leaf:
 
 @pinned
 def _wipe(points: Points, slots: np.ndarray) -> None:
-    for slot in slots:
-        points.keys[slot] = points.lengths[slot] = 0
-        for column in range(len(points.origin)):
-            points.sketch[slot, column] = 0
-            if len(points.narrow):
-                points.narrow[slot, column] = 0
-            else:
-                points.wide[slot, column] = 0
+    zero_rows(points, slots)

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from delible.cluster.field import Field, add_totals, catch_up, new_field, run_races
 from delible.cluster.margins import STANDING
-from delible.cluster.nearest import Pass, new_targets, sweep
+from delible.cluster.nearest import Pass, sweep
 from delible.cluster.points import Points
-from delible.cluster.seeding import Field, Seeding, add_totals, catch_up, new_field, run_races
+from delible.cluster.seeding import Seeding
+from delible.cluster.sketch import new_targets
 from delible.cluster.tally import NO_TALLY, Tally, new_tally, sum_columns
 from delible.compute.threads import split, spread
 from delible.exact.sums import Window
@@ -104,9 +106,10 @@ class RowBlock:
     def _field_at(self, seeding: Seeding, round_: int) -> Field:
         """Rounds are missed if they were not stale, or if the block was loaded for this one pass."""
         if self._field is None or self._round != round_:
-            self._field, self._round = new_field(self._points, self._members, seeding.times.shape[1]), round_
+            self._field, self._round = new_field(self._points, self._members, seeding), round_
             if round_:
-                catch_up(self._points, self._field, seeding, round_)
+                self._field.owners[:] = label_slots(self._points, self._members, seeding.seeds[:round_])
+                catch_up(self._points, self._field, seeding.seeds)
         return self._field
 
     def adopt(self, centres: np.ndarray, tally: Tally) -> None:
@@ -133,6 +136,12 @@ def new_standings(members: np.ndarray) -> np.ndarray:
     standings = np.zeros(len(members), STANDING)
     standings["row"] = members
     return standings
+
+
+def label_slots(points: Points, slots: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    standings = new_standings(slots)
+    sweep(points, standings, new_targets(*centres.shape), NO_TALLY, Pass(centres, True, 0.0))
+    return standings["label"].astype(np.int32)
 
 
 class MergedRows:
@@ -201,7 +210,3 @@ class FixedRows(NamedTuple):
 
     def rows(self) -> Rows:
         return RowBlock(self.points, self.members)
-
-
-# The store's names for them.
-Source, FixedSource, ShardedRows = RowSource, FixedRows, MergedRows

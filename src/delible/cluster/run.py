@@ -63,8 +63,8 @@ class Run(ABC):
         self._given = np.array(settings.init) if isinstance(settings.init, list) else None
         self._flat = settings.init == "random"
         self._begun = False  # whether there is a seeding and a trace
-        self._seeded = False  # whether that seeding still holds
-        self._covered: Window | None = None  # a window that the trace is known to cover
+        self.seeded = False  # whether that seeding still holds
+        self.covered: Window | None = None  # a window that the trace is known to cover
         self.rules: Any = None  # what a subclass derives from the seeding
         self.n_iter = 0
         self.last = 0  # the iteration whose tally the result rests on
@@ -81,12 +81,12 @@ class Run(ABC):
     def amend(self, change: Change) -> None:
         if not self._begun:
             return
-        if change.window is not self._covered:
-            self.trace, self._covered = widened(self.trace, change.window, sum_columns(change.points), 0), change.window
-        self._seeded &= _amend(change.points, change.rows, change.sign, self.seeding, self.trace)
+        if change.window is not self.covered:
+            self.trace, self.covered = widened(self.trace, change.window, sum_columns(change.points), 0), change.window
+        self.seeded &= _amend(change.points, change.rows, change.sign, self.seeding, self.trace)
 
     def settle(self, source: RowSource) -> bool:
-        if not self._seeded:
+        if not self.seeded:
             rows = source.rows()
             self._seed(rows, source)
             self._consult(rows, source, self.advance(source, 0))
@@ -114,13 +114,15 @@ class Run(ABC):
                 choose(self.seeding, round_)
         if before is None or not np.array_equal(before, self.start):
             room = min(self.settings.max_iter + 1, 16)
-            self.trace = new_trace(self._shape, source.window, sum_columns(source.points), room, _band_capacity(source))
-            self._covered = source.window
-        self._begun, self._seeded, self.rules = True, True, None
+            self.trace = new_trace(
+                self._shape, source.window, sum_columns(source.points), room, self._band_capacity(source)
+            )
+            self.covered = source.window
+        self._begun, self.seeded, self.rules = True, True, None
 
     def _consult(self, rows: Rows, source: RowSource, iteration: int) -> None:
         """Finish the run from `iteration`, asking the rows whatever the trace cannot answer."""
-        self.trace = widened(self.trace, source.window, sum_columns(source.points), _band_capacity(source))
+        self.trace = widened(self.trace, source.window, sum_columns(source.points), self._band_capacity(source))
         window, reach, trace = window_of(self.trace), 0.0, self.trace
         if 0 <= iteration < trace.size:
             rows.adopt(trace.centres[iteration], new_tally(trace.sums[iteration], trace.counts[iteration], trace.low))
@@ -130,6 +132,9 @@ class Run(ABC):
             if source.live and iteration:  # the first iteration's centres never move by a little
                 reach = cut_band(self.trace.bands, iteration, self.trace.current, rows.standings())
             iteration = self.advance(source, iteration)
+
+    def _band_capacity(self, source: RowSource) -> int:
+        return band_size(source.size, self._shape[0]) * 3 // 2 + 16 if source.live else 0
 
     def loss(self) -> int:
         """The exact loss at the last iteration, up to a scale and a shift that all runs share."""
@@ -156,11 +161,7 @@ class Run(ABC):
         for iteration, centres in enumerate(memos["centres"]):
             tally = new_tally(memos["sums"][iteration], memos["counts"][iteration], window.low)
             trace = recorded(trace, iteration, centres, tally)
-        self.trace, self._begun, self._seeded = trace, True, True
-
-
-def _band_capacity(source: RowSource) -> int:
-    return band_size(source.size) * 3 // 2 + 16 if source.live else 0
+        self.trace, self._begun, self.seeded = trace, True, True
 
 
 @pinned
@@ -180,18 +181,18 @@ class BestRun:
     def __init__(
         self, kind: Callable[[Settings, int, str], Run], settings: Settings, width: int, name: str = ""
     ) -> None:
-        self._runs = [kind(settings, width, f"{name}run{number}") for number in range(settings.n_init)]
-        self._best = self._runs[0]
+        self.runs = [kind(settings, width, f"{name}run{number}") for number in range(settings.n_init)]
+        self._best = self.runs[0]
 
     def amend(self, change: Change) -> None:
-        for run in self._runs:
+        for run in self.runs:
             run.amend(change)
 
     def settle(self, source: RowSource) -> bool:
-        if len(self._runs) == 1:
+        if len(self.runs) == 1:
             return self._best.settle(source)
-        refits = [run.settle(source) for run in self._runs]
-        self._best = min(self._runs, key=Run.loss)
+        refits = [run.settle(source) for run in self.runs]
+        self._best = min(self.runs, key=Run.loss)
         return any(refits)
 
     @property
@@ -211,9 +212,9 @@ class BestRun:
         return [*self._best.trace.centres[: self.n_iter].copy(), self.centres.copy()]
 
     def memos(self) -> Memos:
-        return {f"{n}.{name}": array for n, run in enumerate(self._runs) for name, array in run.memos().items()}
+        return {f"{n}.{name}": array for n, run in enumerate(self.runs) for name, array in run.memos().items()}
 
     def restore(self, memos: Memos) -> None:
-        for number, run in enumerate(self._runs):
+        for number, run in enumerate(self.runs):
             prefix = f"{number}."
             run.restore({name[len(prefix) :]: memos[name] for name in memos if name.startswith(prefix)})

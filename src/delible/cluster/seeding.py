@@ -12,14 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-import delible.compute.simd as simd
-from delible.cluster.points import Points, copy, distances, eight_distances, row_value, same, weight_of
+from delible.cluster.points import Points, copy, distances, same, weight_of
 from delible.compute.jit import helper, inline, pinned
-from delible.compute.simd import LANES, load, splat, store
 from delible.exact.keys import branch, exponential, mix, uniform
-from delible.exact.sums import PLACES, add_value, add_values, is_less
-
-_BLOCK = 256
+from delible.exact.sums import PLACES, add_value, is_less
 
 
 class Seeding(NamedTuple):
@@ -48,120 +44,36 @@ def new_seeding(salt: np.uint64, flat: bool, rounds: int, races: int, width: int
     )
 
 
-class Field(NamedTuple):
-    """The rows of one shard, and their D² under each candidate of the latest round."""
-
-    members: np.ndarray
-    keys: np.ndarray
-    nearest: np.ndarray  # (races, members)
-
-
-def new_field(points: Points, members: np.ndarray, races: int) -> Field:
-    nearest = np.empty((races, len(members)))
-    nearest[0] = 1  # before any seed, all rows are as likely
-    return Field(members, points.keys.take(members), nearest)
-
-
-@pinned
-def catch_up(points: Points, field: Field, seeding: Seeding, round_: int) -> None:
-    """Give a new field the D² that it would have after the rounds before this one."""
-    for index in range(len(field.members)):
-        row, nearest = simd.as_index(field.members[index]), np.inf
-        for seed in range(0, round_, 2):
-            nearest = min(nearest, min(distances(points, row, seeding.seeds, seed, min(seed + 1, round_ - 1))))
-        field.nearest[seeding.chosen[round_ - 1], index] = nearest
-
-
 @inline
-def _races(seeding: Seeding, round_: int) -> int:
+def races_in(seeding: Seeding, round_: int) -> int:
     return seeding.times.shape[1] if round_ else 1
 
 
 @inline
-def _race_salt(seeding: Seeding, round_: int, race: int) -> np.uint64:
+def race_salt(seeding: Seeding, round_: int, race: int) -> np.uint64:
     return branch(branch(seeding.salt, round_), race)
 
 
-@helper
-def _precedes(points: Points, row: int, values: np.ndarray) -> bool:
-    for column in range(len(values)):
-        if row_value(points, row, column) != values[column]:
-            return row_value(points, row, column) < values[column]
-    return False
-
-
 @inline
-def _pace(seeding: Seeding, weight: float, nearest: float) -> float:
+def pace_of(seeding: Seeding, weight: float, nearest: float) -> float:
     return weight if seeding.flat and nearest > 0 else weight * nearest
 
 
 @inline
-def _may_win(key: np.uint64, salt: np.uint64, pace: float, best: float) -> bool:
+def may_win(key: np.uint64, salt: np.uint64, pace: float, best: float) -> bool:
     """−ln u ≥ 1 − u, so most rows need no logarithm."""
     return (1 - uniform(mix(key ^ salt))) * 0.999 <= best * pace
 
 
 @inline
-def _time(key: np.uint64, salt: np.uint64, pace: float) -> float:
+def finish_time(key: np.uint64, salt: np.uint64, pace: float) -> float:
     return exponential(uniform(mix(key ^ salt))) / pace
-
-
-@pinned
-def run_races(points: Points, field: Field, seeding: Seeding, round_: int) -> None:
-    """Enter the field in a round's races. A dead heat goes to the lesser values."""
-    nearest = field.nearest[seeding.chosen[round_ - 1] if round_ else 0]
-    for race in range(_races(seeding, round_)):
-        salt, best = _race_salt(seeding, round_, race), np.inf
-        winner = seeding.candidates[round_, race]
-        for column in range(len(winner)):
-            winner[column] = seeding.seeds[0, column] if round_ else 0.0
-        for first in range(0, len(nearest), _BLOCK):
-            last, hopefuls = min(first + _BLOCK, len(nearest)), len(points.weights) + seeding.flat
-            for index in range(first, last):  # a loop without branches, which is vectorised
-                hopefuls += _may_win(simd.item(field.keys, index), salt, simd.item(nearest, index), best)
-            for index in range(first, last if hopefuls else first):
-                row = simd.as_index(field.members[index])
-                pace = _pace(seeding, weight_of(points, row), nearest[index])
-                if _may_win(field.keys[index], salt, pace, best):
-                    time = _time(field.keys[index], salt, pace)
-                    if time < best or (time == best < np.inf and _precedes(points, row, winner)):
-                        best = time
-                        for column in range(len(winner)):
-                            winner[column] = row_value(points, row, column)
-        seeding.times[round_, race] = best
-
-
-@pinned
-def add_totals(points: Points, field: Field, seeding: Seeding, round_: int) -> None:
-    """Add the field's D² under each of a round's candidates to the round's totals."""
-    races, size, width = _races(seeding, round_), len(field.members), len(points.origin)
-    before = field.nearest[seeding.chosen[round_ - 1] if round_ else 0]
-    block, starts = simd.stack(256, np.float64), simd.stack(16, np.int64)
-    for first in range(0, size, _BLOCK):
-        count = min(_BLOCK, size - first)
-        for at in range(first, first + count, LANES):
-            for lane in range(2 * LANES):
-                starts[lane] = simd.item(field.members, min(at + lane, size - 1)) * width
-            nearest = load(before, at, size - at) if round_ else splat(np.inf)
-            for race in range(races):
-                candidate, ahead = (seeding.candidates[round_, race], LANES + 2 * (race & 3))
-                if len(points.narrow):
-                    new = eight_distances(points.narrow, starts, candidate, ahead)
-                else:
-                    new = eight_distances(points.wide, starts, candidate, ahead)
-                store(field.nearest, race * size + at, size - at, simd.if_less(new, nearest, new, nearest))
-        for race in range(races):
-            for at in range(0, count, LANES):
-                store(block, at, LANES, load(field.nearest, race * size + first + at, count - at))
-            for at in range(count if len(points.weights) else 0):
-                block[at] *= points.weights[field.members[first + at]]
-            add_values(seeding.totals[round_, race], block, count, 1)
 
 
 @inline
 def _best_candidate(seeding: Seeding, round_: int) -> int:
     best = 0
-    for race in range(1, _races(seeding, round_)):
+    for race in range(1, races_in(seeding, round_)):
         if is_less(seeding.totals[round_, race], seeding.totals[round_, best]):
             best = race
     return best
@@ -183,10 +95,10 @@ def amend_seeding(points: Points, rows: np.ndarray, sign: int, seeding: Seeding)
     for row in rows:
         weight, nearest = weight_of(points, row), np.inf
         for round_ in range(len(seeding.seeds)):
-            pace, next_nearest = _pace(seeding, weight, nearest if round_ else 1.0), nearest
-            for race in range(_races(seeding, round_)):
-                salt, best = (_race_salt(seeding, round_, race), seeding.times[round_, race])
-                if _may_win(points.keys[row], salt, pace, best) and _time(points.keys[row], salt, pace) <= best:
+            pace, next_nearest = pace_of(seeding, weight, nearest if round_ else 1.0), nearest
+            for race in range(races_in(seeding, round_)):
+                salt, best = (race_salt(seeding, round_, race), seeding.times[round_, race])
+                if may_win(points.keys[row], salt, pace, best) and finish_time(points.keys[row], salt, pace) <= best:
                     seeding.stale[round_] = True
                 distance = min(nearest, distances(points, row, seeding.candidates[round_], race, race)[0])
                 add_value(seeding.totals[round_, race], weight * distance, sign)

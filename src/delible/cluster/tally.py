@@ -5,13 +5,22 @@ summed whole, as their rounded values and the remainders, and the weight itself 
 columns. So rows that all weigh 1 give the same tally whether or not the sums have those columns.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.cluster.points import Points, Tally, row_lanes, weight_of
+from delible.cluster.points import Points, row_lanes, weight_of
 from delible.compute.jit import helper, inline
 from delible.compute.simd import LANES, splat
 from delible.exact.sums import add_lanes, padded, sum_lanes
+
+
+class Tally(NamedTuple):
+    sums: np.ndarray  # (clusters, limbs, sum_columns)
+    counts: np.ndarray  # of the rows that are counted and not weighed
+    low: int  # the window's first place
+    changed: np.ndarray  # set for each cluster that gains or loses a row
 
 
 def sum_columns(points: Points) -> int:
@@ -31,23 +40,29 @@ def count_in(tally: Tally, cluster: int, points: Points, row: int, sign: int) ->
     """Add a row to a cluster, or with sign −1 take it out."""
     weight, sums = weight_of(points, row), tally.sums[cluster]
     tally.changed[cluster] = True
-    if weight <= points.most_copies and weight == int(weight):
-        tally.counts[cluster] += sign * int(weight)
+    if weight == 1:
+        tally.counts[cluster] += sign
         for column in range(0, len(points.origin), LANES):
-            add_lanes(sums, tally.low, column, row_lanes(points, row, column), sign * int(weight))
+            add_lanes(sums, tally.low, column, row_lanes(points, row, column) * splat(float(sign)), 1)
     else:
-        _weigh_in(sums, tally.low, points, simd.as_index(row), simd.as_index(sign))
+        tally.counts[cluster] += _weigh_in(sums, tally.low, points, simd.as_index(row), simd.as_index(sign))
 
 
 @helper
-def _weigh_in(sums: np.ndarray, low: int, points: Points, row: int, sign: int) -> None:
+def _weigh_in(sums: np.ndarray, low: int, points: Points, row: int, sign: int) -> int:
+    """Returns the change in the count."""
     weight = points.weights[row]
-    add_lanes(sums, low, sums.shape[1] - LANES, splat(weight), sign)
+    copies = weight <= points.most_copies and weight == int(weight)
+    if not copies:
+        add_lanes(sums, low, sums.shape[1] - LANES, splat(weight), sign)
+    factor, times = (splat(1.0), sign * int(weight)) if copies else (splat(weight), sign)
     for column in range(0, len(points.origin), LANES):
         lanes = row_lanes(points, row, column)
-        product = lanes * splat(weight)
-        add_lanes(sums, low, column, product, sign)
-        add_lanes(sums, low, column, simd.fma(lanes, splat(weight), splat(0.0) - product), sign)
+        product = lanes * factor
+        add_lanes(sums, low, column, product, times)
+        if not copies:
+            add_lanes(sums, low, column, simd.fma(lanes, factor, splat(0.0) - product), times)
+    return times if copies else 0
 
 
 @helper

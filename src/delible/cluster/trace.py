@@ -10,7 +10,7 @@ import numpy as np
 
 import delible.compute.simd as simd
 from delible.cluster.bands import Bands, Move, admit, copy_band, move_band, new_bands, no_bands
-from delible.cluster.margins import measure_drift, rank_strictly, two_largest
+from delible.cluster.margins import measure_drift, rank_strictly
 from delible.cluster.points import Points, copy
 from delible.cluster.tally import Tally, count_in, new_tally, weight_in
 from delible.compute.jit import helper, inline
@@ -44,7 +44,7 @@ def new_trace(shape: tuple[int, int], window: Window, columns: int, room: int, b
         means=np.empty((room, clusters, width)),
         weights=np.empty((room, clusters)),
         changed=np.empty((room, clusters), np.bool_),
-        step=np.empty(clusters),
+        step=np.empty(clusters, np.float32),
         bands=new_bands(room, band_capacity, clusters, width) if band_capacity else no_bands(room),
     )
 
@@ -97,7 +97,7 @@ def _tally(trace: Trace, iteration: int) -> Tally:
     return Tally(trace.sums[iteration], trace.counts[iteration], trace.low, trace.changed[iteration])
 
 
-@helper
+@inline
 def amend_trace(points: Points, rows: np.ndarray, sign: int, trace: Trace) -> None:
     """Count rows in (sign 1) or out (−1) of every iteration, at its recorded centres."""
     for iteration in range(trace.size):
@@ -109,18 +109,19 @@ def amend_trace(points: Points, rows: np.ndarray, sign: int, trace: Trace) -> No
                 admit(points, trace.bands, iteration, row, label)
 
 
-@helper
+@inline
 def recall(points: Points, trace: Trace, iteration: int) -> bool:
     """Bring an iteration's tally and means to `trace.current`. False if that takes a pass over the rows."""
     if iteration >= trace.size:
         return False
     changed = trace.changed[iteration]
-    measure_drift(trace.centres[iteration], trace.current, trace.step)
-    if two_largest(trace.step)[0] > 0:
+    if measure_drift(trace.centres[iteration], trace.current, points.scale, trace.step):
         move = Move(trace.current, trace.step, _tally(trace, iteration))
         if not move_band(points, trace.bands, iteration, move):
             return False
-        copy(trace.current, trace.centres[iteration])
+        for cluster in range(len(changed)):
+            if trace.step[cluster]:
+                copy(trace.current[cluster], trace.centres[iteration, cluster])
     for cluster in range(len(changed)):
         if changed[cluster]:
             sums, mean = trace.sums[iteration, cluster], trace.means[iteration, cluster]

@@ -7,14 +7,19 @@ import numpy as np
 _CHUNK_VALUES = 65_536
 
 
+def pieces(part: slice, width: int) -> Iterator[slice]:
+    """A range of rows in pieces that stay in the processor's cache."""
+    step = _CHUNK_VALUES // width + 1
+    return (slice(start, min(start + step, part.stop)) for start in range(part.start, part.stop, step))
+
+
 def chunks(values: np.ndarray, part: slice) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield (first row, read-only C-ordered float64 rows) in pieces that stay in the processor's cache."""
-    step = _CHUNK_VALUES // values.shape[1] + 1
-    for start in range(part.start, part.stop, step):
-        chunk = np.ascontiguousarray(values[start : min(start + step, part.stop)], np.float64)
+    """Yield (first row, read-only C-ordered float64 rows), piece by piece."""
+    for piece in pieces(part, values.shape[1]):
+        chunk = np.ascontiguousarray(values[piece], np.float64)
         chunk = chunk.view() if chunk.flags.aligned else chunk.copy()
         chunk.flags.writeable = False
-        yield start, chunk
+        yield piece.start, chunk
 
 
 def fits_float32(values: np.ndarray) -> bool:

@@ -270,18 +270,40 @@ lane_min = _reducer(lambda builder, a, b: builder.select(builder.fcmp_ordered("<
 
 @intrinsic
 def lane_sums(_: Any, vectors: Any) -> Any:
-    """The `lane_sum` of each of 8 vectors, as one vector. The same additions, in a third of the instructions."""
+    """The `lane_sum` of each of 4 vectors, in the first 4 lanes. The same additions, in fewer instructions."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        level = cgutils.unpack_tuple(builder, arguments[0])
-        for half in (4, 2, 1):
-            lower = [lane for lane in range(2 * LANES) if not lane & half]
-            masks = [ir.VectorType(_I32, LANES)([lane + shift for lane in lower]) for shift in (0, half)]
-            pairs = zip(level[::2], level[1::2], strict=True)
-            level = [builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks)) for a, b in pairs]
-        return level[0]
+        def added(a: Any, b: Any, lower: list[int], shift: int) -> Any:
+            masks = (ir.VectorType(_I32, 4)([lane + step for lane in lower]) for step in (0, shift))
+            return builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
+
+        a, b, c, d = (added(one, one, [0, 1, 2, 3], 4) for one in cgutils.unpack_tuple(builder, arguments[0]))
+        sums = added(added(a, c, [0, 1, 4, 5], 2), added(b, d, [0, 1, 4, 5], 2), [0, 4, 2, 6], 1)
+        return _shuffle(builder, sums, [0, 1, 2, 3] * 2)
 
     return vectors.dtype(vectors), emit
+
+
+@intrinsic
+def halves(_: Any, integers: Any) -> Any:
+    """int64 lanes as two float64 vectors that add up to them exactly: the high 32 bits, and the low.
+
+    Few processors convert a vector of int64, but any can write 32 bits into the mantissa of a power of two.
+    """
+    floats = Vector(types.float64)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes, kind = arguments[0], context.get_value_type(floats)
+
+        def written(bits: Any, exponent: int, offset: float) -> Any:
+            bits = builder.or_(bits, lanes.type([(1023 + exponent) << 52] * LANES))
+            return builder.fsub(builder.bitcast(bits, kind), kind([2.0**exponent + offset] * LANES))
+
+        high = builder.lshr(builder.xor(lanes, lanes.type([-(2**63)] * LANES)), lanes.type([32] * LANES))
+        low = builder.and_(lanes, lanes.type([2**32 - 1] * LANES))
+        return context.make_tuple(builder, signature.return_type, [written(high, 84, 2.0**63), written(low, 52, 0)])
+
+    return types.UniTuple(floats, 2)(integers), emit
 
 
 def _converter(instruction: str, dtype: Any) -> Any:

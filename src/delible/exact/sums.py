@@ -100,10 +100,10 @@ def sum_lanes(sums: np.ndarray, low: int, column: int) -> tuple[Any, Any]:
     limbs, width = sums.shape
     head = tail = splat(0.0)
     for limb in range(limbs - 1, -1, -1):
-        digits, unit = (load(sums, limb * width + column, LANES), splat(_UNITS[low + limb]))
-        rounded = simd.to_float(digits)
+        upper, lower = simd.halves(load(sums, limb * width + column, LANES))
+        rounded, unit = upper + lower, splat(_UNITS[low + limb])
         head, lost = _two_sum(head, rounded * unit)
-        tail = tail + (lost + simd.to_float(digits - simd.to_int(rounded)) * unit)
+        tail = tail + (lost + (lower - (rounded - upper)) * unit)
     return head, tail
 
 

@@ -1,0 +1,124 @@
+"""Squared distances from the float32 sketch, 16 rows at a time, with a worst-case bound on their error."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import delible.compute.simd as simd
+from delible.cluster.points import SKETCH_FLOOR, Points, copy, sketch_lanes
+from delible.compute.jit import helper, inline
+from delible.compute.simd import LANES, item, load16, muladd, splat, store
+
+TILE = 16  # rows, one a lane
+#: More than all that the sketch's floor can add to a distance.
+FLOOR_ERROR = np.float32(1e4 * SKETCH_FLOOR)
+_GROUP = 4  # centres scored together
+_RUN = 32  # columns summed in one go; shorter runs have a smaller error bound
+
+
+class Targets(NamedTuple):
+    """Some centres, as they are and in the sketch's frame."""
+
+    centres: np.ndarray
+    drift: np.ndarray  # scratch
+    factors: np.ndarray  # (runs, centres, columns of a run), padded with zeros: −2 × the sketch
+    biases: np.ndarray  # squared length, less its share of the error bound
+    doubts: np.ndarray  # twice that share
+    scores: np.ndarray  # (centres, rows of a tile) scratch
+
+
+def new_targets(clusters: int, width: int) -> Targets:
+    padded = -(-clusters // _GROUP) * _GROUP
+    return Targets(
+        centres=np.zeros((clusters, width)),
+        drift=np.empty(clusters, np.float32),
+        factors=np.zeros((-(-width // _RUN), padded, _RUN), np.float32),
+        biases=np.zeros(padded, np.float32),
+        doubts=np.empty(clusters, np.float32),
+        scores=np.empty((padded, TILE), np.float32),
+    )
+
+
+@inline
+def error(width: int) -> float:
+    """A sketched squared distance is off by less than this, times the sum of the two squared lengths."""
+    return (min(width, _RUN) + 2 * (width // _RUN) + 34) * 2.0**-24
+
+
+@inline
+def _factor(targets: Targets, centre: int, column: int) -> int:
+    """A place in `factors`. Their order is the one in which a tile reads them."""
+    return (column - column % _RUN) * targets.factors.shape[1] + centre * _RUN + column % _RUN
+
+
+@helper
+def aim(points: Points, targets: Targets, centres: np.ndarray) -> None:
+    copy(centres, targets.centres)
+    clusters, width = centres.shape
+    for centre in range(clusters):
+        squares = splat(0.0)
+        for column in range(0, width, LANES):
+            lanes = sketch_lanes(points, simd.load(centres, centre * width + column, width - column), column)
+            squares = muladd(lanes, lanes, squares)
+            store(targets.factors, _factor(targets, centre, column), LANES, lanes * splat(-2.0))
+        length = simd.lane_sum(squares)
+        targets.biases[centre] = length * (1 - error(width))
+        targets.doubts[centre] = 2 * length * error(width)
+        if length > 1e30:  # too far for float32; all we know is that it is far from any row within SKETCH_LIMIT
+            targets.biases[centre], targets.doubts[centre] = 1e29, np.inf
+            for column in range(0, width, LANES):
+                store(targets.factors, _factor(targets, centre, column), LANES, splat(0.0))
+
+
+@inline
+def score_tile(points: Points, all_starts: Any, first: int, targets: Targets) -> None:
+    """Score 16 rows, which begin at `all_starts[first:]`, against every centre, and prefetch the 16 after them.
+
+    A score is a lower bound on the squared distance, less the row's own squared length and its share of the error.
+    """
+    sketch, factors, scores = points.sketch, targets.factors, targets.scores
+    width, centres = sketch.shape[1], factors.shape[1]
+    starts, columns = simd.stack(16, np.int64), simd.stack(512, np.float32)
+    for lane in range(0, TILE, LANES):
+        store(starts, lane, LANES, simd.load(all_starts, first + lane, LANES))
+    for centre in range(centres):
+        store(scores, centre * TILE, TILE, splat(item(targets.biases, centre)))
+    for run in range(0, width, _RUN):
+        count = min(_RUN, width - run)
+        for column in range(0, count, 4):
+            for row in range(column // 2, column // 2 + 2 if column + 4 < count else TILE):
+                simd.prefetch(sketch, all_starts[first + TILE + row] + run)
+                simd.prefetch(sketch, all_starts[first + TILE + row] + run + min(16, count - 1))
+            simd.transpose4(sketch, starts, run + column, columns, column * TILE)
+        for column in range(0 if len(points.wide) else count):
+            lanes = load16(columns, column * TILE, TILE) - splat(item(points.shift, run + column))
+            store(columns, column * TILE, TILE, lanes * splat(np.float32(points.scale)))
+        for group in range(0, centres, _GROUP):
+            s0 = s1 = s2 = s3 = splat(np.float32(0))
+            for column in range(count):
+                lanes, at = load16(columns, column * TILE, TILE), run * centres + group * _RUN + column
+                s0 = muladd(splat(item(factors, at)), lanes, s0)
+                s1 = muladd(splat(item(factors, at + _RUN)), lanes, s1)
+                s2 = muladd(splat(item(factors, at + 2 * _RUN)), lanes, s2)
+                s3 = muladd(splat(item(factors, at + 3 * _RUN)), lanes, s3)
+            at = group * TILE
+            for products in (s0, s1, s2, s3):
+                store(scores, at, TILE, load16(scores, at, TILE) + products)
+                at += TILE
+
+
+@inline
+def score_pair(points: Points, start: int, upcoming: int, targets: Targets, pair: tuple[int, int]) -> tuple[Any, Any]:
+    """The sketched distances from the row at `start` to two centres. Prefetches the row at `upcoming`."""
+    width, half = points.sketch.shape[1], splat(np.float32(0.5))
+    to_first = to_second = splat(np.float32(0))
+    for column in range(0, width, TILE):
+        simd.prefetch(points.sketch, upcoming + column)
+        lanes = load16(points.sketch, start + column, width - column)
+        if not len(points.wide):
+            lanes = (lanes - load16(points.shift, column, TILE)) * splat(np.float32(points.scale))
+        a = muladd(load16(targets.factors, _factor(targets, pair[0], column), TILE), half, lanes)
+        b = muladd(load16(targets.factors, _factor(targets, pair[1], column), TILE), half, lanes)
+        to_first, to_second = muladd(a, a, to_first), muladd(b, b, to_second)
+    simd.prefetch(points.sketch, upcoming + width - 1)
+    return np.sqrt(simd.lane_sum(to_first)), np.sqrt(simd.lane_sum(to_second))
