@@ -40,10 +40,14 @@ class Stream(NamedTuple):
     def amortised(self) -> float:
         return self.elapsed[-1] / DELETIONS
 
+    @property
+    def erasures(self) -> np.ndarray:
+        return np.diff(self.elapsed)
 
-def delete_stream(model, rows: np.ndarray, seed: int) -> Stream:
+
+def delete_stream(model, rows: np.ndarray, seed: int, deletions: int = DELETIONS) -> Stream:
     """The paper's protocol: one fit, then single random deletions, with everything on the clock."""
-    victims = np.random.default_rng(seed).choice(len(rows), DELETIONS, replace=False).tolist()
+    victims = np.random.default_rng(seed).choice(len(rows), DELETIONS, replace=False)[:deletions].tolist()
     times, refits = [], 0
     start = time.perf_counter()
     model.fit(rows)
@@ -56,11 +60,13 @@ def delete_stream(model, rows: np.ndarray, seed: int) -> Stream:
 
 def warm_up() -> None:
     """Load the compiled kernels, which a process does once."""
-    rows = np.random.default_rng(0).random((500, 3))
+    rows = np.random.default_rng(0).random((500, 16))
     for algorithm in ALGORITHMS.values():
-        model = algorithm(3).fit(rows)
-        for id_ in range(400):  # enough to take every path
+        algorithm(12).fit(rows.astype(np.float32))
+        model = algorithm(12).fit(rows)
+        for id_ in range(100):  # enough to take every path
             model.forget(id_)
+        model.forget([100, 101])
         model.score(rows)
 
 

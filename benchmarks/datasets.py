@@ -64,3 +64,9 @@ def load(folder: Path, name: str) -> Dataset:
     ranges = rows.max(axis=0)
     rows /= np.where(ranges > 0, ranges, 1)
     return Dataset(name, rows, classes, k)
+
+
+def noise() -> Dataset:
+    """Rows with no clusters in them."""
+    rows, classes = _gaussians(20_000, 64, 1, 1.0)
+    return Dataset("noise", rows, classes, 64)
