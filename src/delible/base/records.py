@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     targets: np.ndarray | None = None  # float64, or for classes also int64, bool or fixed-width text
     weights: np.ndarray | None = None  # float64; None when all are 1
     keys: np.ndarray | None = None  # the rows' keys, where they are not to be hashed from `values`
-    distinct: bool = False  # a promise that no id repeats, which saves looking
+    distinct: bool | None = None  # True is a promise that no id repeats, which saves looking
 
 
 class Records(ABC):

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import delible
-from delible.cli import audit, changing, demo, inspecting, neural, proving, sisa, tuning
+from delible.cli import audit, changing, compiling, demo, inspecting, neural, proving, sisa, tuning
 from delible.cli.console import guarded, stop_cleanly_on_signals
 from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
@@ -27,6 +27,7 @@ for _command in (
     inspecting.report,
     inspecting.export,
     audit.audit,
+    compiling.compile,
     demo.demo,
 ):
     app.command(cls=Command)(guarded(_command))
