@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from delible import InputError, RandomForestClassifier, RandomForestRegressor
-from delible.forest import settings
+from delible.forest import grower, settings
 from delible.forest.layout import FREE, NODES
 from tests.contract import Contract, Ledger
 from tests.forest.support import FORESTS, awkward
@@ -100,6 +100,18 @@ def test_duplicates_ties_and_people_with_many_rows(forest):
     ledger.check()
 
 
+@pytest.mark.usefixtures("memos")
+def test_running_out_of_memos_changes_nothing(monkeypatch):
+    X, y = awkward(np.random.default_rng(8), 300, RandomForestRegressor)
+    with monkeypatch.context() as patch:
+        patch.setattr(grower, "_new_trees", lambda *given, real=grower._new_trees: real(*given[:3], share=0.04))
+        model = RandomForestRegressor(6).fit(X, y)
+    assert not grower_of(model).trees.sizes[:, FREE].any()
+    for row in range(20):
+        model.forget(row)
+        assert model.verify()
+
+
 @pytest.mark.parametrize("forest", FORESTS)
 def test_the_holders_of_each_columns_extremes_can_go(forest):
     X, y = awkward(np.random.default_rng(4), 3000, forest)
@@ -141,7 +153,7 @@ def test_settings_that_follow_the_rows_are_followed(options):
 
 @pytest.mark.parametrize("forest", FORESTS)
 def test_threads_and_row_order_change_nothing(forest, monkeypatch):
-    monkeypatch.setattr("delible.forest.grower._ROWS_FOR_THREADS", 0)
+    monkeypatch.setattr(grower, "_ROWS_FOR_THREADS", 0)
     X, y = awkward(np.random.default_rng(5), 6000, forest)
     one = forest(7, n_jobs=1, oob_score=True).fit(X, y, np.arange(6000) % 7 / 3)
     two = forest(7, n_jobs=2, oob_score=True).fit(
@@ -164,8 +176,8 @@ def test_nothing_of_an_erased_person_stays_in_memory():
     model = RandomForestRegressor(8, max_samples=1.0, max_features=None).fit(X, y)
 
     def traces():
-        grower = grower_of(model)
-        arrays = [*grower.trees, grower.outcomes, *(array for _, scratch in grower._spaces for array in scratch)]
+        held = grower_of(model)
+        arrays = [*held.trees, held.outcomes, *(array for _, scratch in held._spaces for array in scratch)]
         return [any(value.tobytes() in array.tobytes() for array in arrays) for value in (X[3, 0], y[3])]
 
     assert traces() == [True, True]

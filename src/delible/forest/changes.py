@@ -7,7 +7,7 @@ visits. A memo is marked stale if the change might move its candidates, their gr
 import numpy as np
 
 from delible.compute.jit import helper, inline, pinned
-from delible.compute.simd import stack
+from delible.compute.simd import as_index, stack
 from delible.exact.keys import branch, mix, uniform
 from delible.forest.grid import cells_of, draw, undo_draws
 from delible.forest.lanes import LANES, move, store
@@ -83,19 +83,19 @@ def _amend(memo: np.ndarray, table: Table, slot: int, target: float, weight: flo
         amount = np.rint(weighted_target(target, weight, -memo[EXTREMES], memo[EXTREMES + 1]))
     add_amounts(memo, TOTALS, 1, rules, target, sign * weight, sign * amount, float(sign))
     cells = stack(4, np.float64)
-    for candidate in range(np.int64(memo[FOUND])):
+    for candidate in range(as_index(memo[FOUND])):
         at, lane = lane_of(rules, candidate), candidate % LANES
         if lane == 0:
             features = memo[at + FEATURE :]
-            columns = np.int64(features[0]), np.int64(features[1]), np.int64(features[2]), np.int64(features[3])
+            columns = as_index(features[0]), as_index(features[1]), as_index(features[2]), as_index(features[3])
             values = values_of(table, slot, columns)
             store(cells, 0, cells_of(values, memo, at))
-        value = value_at(table, slot, np.int64(memo[at + FEATURE]))
+        value = value_at(table, slot, as_index(memo[at + FEATURE]))
         memo[at + AT_LOW] += sign * (value == memo[at + LOW])
         memo[at + AT_HIGH] += sign * (value == memo[at + HIGH])
         if value < memo[at + LOW] or value > memo[at + HIGH] or not memo[at + AT_LOW] or not memo[at + AT_HIGH]:
             return False
-        cell = at + HISTOGRAMS + np.int64(cells[lane]) * LANES
+        cell = at + HISTOGRAMS + as_index(cells[lane]) * LANES
         add_amounts(memo, cell, CHANNEL, rules, target, sign * weight, sign * amount, float(sign))
         if np.isnan(value) and _is_empty(memo, cell, rules):  # the feature may now be constant
             return False
@@ -155,7 +155,7 @@ def note_rows(
                 node.skip = -abs(node.skip)
                 if node.code < 0:
                     break
-                side = np.int64(goes_right(table, slot, node.code, node.value))
+                side = as_index(goes_right(table, slot, node.code, node.value))
                 if memo:
                     sums, link = trees.memos[tree, memo], memo * LINKS
                     links[link + STALE] = (

@@ -27,7 +27,7 @@ class Grower:
         self.rules, self.outcomes, self.table = rules, outcomes, table_of(records.values)
         self._id_hashes, self._share, self._threads = records.id_hashes, float(settings.max_samples), records.threads
         keys = np.array([salt(int(settings.seed), f"tree/{tree}") for tree in range(settings.n_estimators)])
-        self.trees = _new_trees(keys, rules, len(outcomes))
+        self.trees = _new_trees(keys, rules, len(outcomes), self._share)
         slots = records.members()
         deal_rows(self._id_hashes, slots[outcomes[slots, 1] > 0], self._share, self.trees)
         self._spaces = [self._new_space()]
@@ -52,9 +52,8 @@ class Grower:
         """A fit takes a few trees at a time, which keeps the threads even and lets Ctrl-C in."""
         count, is_large = len(self.trees.keys), len(self.outcomes) * len(self.trees.keys) >= _ROWS_FOR_THREADS
         threads = self._threads if is_fit or is_large else 1
-        step = (
-            1 + _ROWS_FOR_A_STEP // len(self.outcomes) if is_fit else -(-count // (1 if threads == 1 else 2 * threads))
-        )
+        parts = 1 if threads == 1 else 2 * threads
+        step = 1 + _ROWS_FOR_A_STEP // len(self.outcomes) if is_fit else -(-count // parts)
         while len(self._spaces) < min(threads, count):
             self._spaces.append(self._new_space())
 
@@ -75,11 +74,11 @@ class Grower:
         return Predictor(self.trees.nodes.reshape(-1), np.arange(count) * room, sizes, self.rules.outputs)
 
 
-def _new_trees(keys: np.ndarray, rules: Rules, rows: int) -> Trees:
+def _new_trees(keys: np.ndarray, rules: Rules, rows: int, share: float) -> Trees:
     """With room for any trees of this many rows. Lopsided ones may run out of memos, which only costs time."""
-    count, memos = len(keys), 4 * rows // rules.memo_rows + 1
+    count, memos = len(keys), int(5 * share * rows) // rules.memo_rows
     sizes, free = np.zeros((count, 3), np.int64), np.tile(np.arange(memos, 0, -1, dtype=np.int32), (count, 1))
     sizes[:, FREE] = memos
     nodes, order = blank(NODE, count, 2 * rows), blank(np.uint32, count, rows)
     links = blank(np.int32, count, (memos + 1) * LINKS)
-    return Trees(keys, sizes, nodes, order, blank(float, count, memos + 1, rules.length), links, free)
+    return Trees(keys, sizes, nodes, order, blank(float, count, memos and memos + 1, rules.length), links, free)

@@ -10,6 +10,7 @@ the tree alone. So a subtree whose rows have not changed is the one that a fresh
 import numpy as np
 
 from delible.compute.jit import helper, inline, pinned
+from delible.compute.simd import as_index
 from delible.exact.keys import branch
 from delible.forest.lanes import LANES, clear, move
 from delible.forest.layout import (
@@ -62,7 +63,7 @@ def _partition(table: Table, slots: np.ndarray, code: int, threshold: float, spa
         spare[row] = goes_right(table, slots[row], code, threshold)
     left = right = 0
     for row in range(len(slots)):
-        slot, side = slots[row], np.int64(spare[row])
+        slot, side = slots[row], as_index(spare[row])
         slots[np.uint64(left)] = spare[np.uint64(right)] = slot
         left, right = left + 1 - side, right + side
     move(slots, left, spare, 0, right)
@@ -141,7 +142,7 @@ def settle_trees(
         sizes, nodes, order = trees.sizes[tree], trees.nodes[tree], trees.order[tree]
         memos, links, free = trees.memos[tree], trees.links[tree], trees.free[tree]
         if not sizes[ROWS]:
-            _release(memos, links, free, sizes, np.int64(0))
+            _release(memos, links, free, sizes, as_index(0))
             clear(nodes, 0, sizes[NODES])
             sizes[NODES] = 0
             continue

@@ -75,7 +75,7 @@ class Forest:
         if not self.settings.regression and len(slots):
             targets = self.classes.codes(targets)
             weights = weights * self._class_weights[targets]
-        return np.column_stack([targets, weights]) if len(slots) else np.empty((0, 2))
+        return np.column_stack([targets, weights]) + 0.0 if len(slots) else np.empty((0, 2))  # −0.0 becomes 0.0
 
     def result(self) -> dict[str, np.ndarray]:
         """All that a prediction needs: `trees.unpacked` reads it."""
@@ -96,13 +96,13 @@ class Forest:
             whole = np.maximum(np.ceil(weights / weights.max(initial=0) * 2**24), 1)  # so that any order sums alike
             return _shares(predictor.gains(tree, grower.table, slots, whole))
 
-        return _shares(sum(spread(shares, range(len(predictor.sizes)), threads)))
+        return _shares(sum(spread(shares, range(len(predictor.sizes)), threads), np.zeros(1)))
 
     def out_of_bag(self, records: ArrayRecords) -> np.ndarray:
         """For each kept row, the mean of the trees that do not have that person; NaN if there are none."""
         grower, predictor = self.grower, self.grower.predictor()
         sums, votes = np.zeros((records.used, predictor.outputs)), np.zeros((records.used, 1))
-        for tree in np.flatnonzero(predictor.sizes):
+        for tree in np.flatnonzero(predictor.sizes).tolist():
             is_unseen = records.alive[: records.used].copy()
             is_unseen[grower.members(tree)] = False
             slots = np.flatnonzero(is_unseen).astype(np.uint32)

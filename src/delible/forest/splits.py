@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from delible.compute.jit import helper, inline
-from delible.compute.simd import differ, if_less, stack
+from delible.compute.simd import as_index, differ, if_less, stack
 from delible.forest.grid import threshold_at
 from delible.forest.lanes import LANES, load, splat, store
 from delible.forest.layout import (
@@ -102,7 +102,7 @@ def _split_at(summary: np.ndarray, at: int, cut: int, weights: Any, total: float
         left += weight * (cell <= last)
         following = cell if (weight > 0) & (cell > last) else following
     blanks_left = cut >= BLANK if weights[_CUTS + lane] else left > total - left
-    code = 2 * np.int64(summary[at + FEATURE]) + blanks_left
+    code = 2 * as_index(summary[at + FEATURE]) + blanks_left
     if following == BLANK:
         return code, np.inf
     middle = (last + 1 + following) >> 1
@@ -114,7 +114,7 @@ def choose(summary: np.ndarray, rules: Rules) -> tuple[int, float]:
     """The best split's code and threshold, or `NO_SPLIT`."""
     weights, best_weights, lanes = stack(68, np.float64), stack(68, np.float64), stack(8, np.float64)
     best, place, cut, total = -1.0, 0, 0.0, 0.0
-    for first in range(0, np.int64(summary[FOUND]), LANES):
+    for first in range(0, as_index(summary[FOUND]), LANES):
         group = lane_of(rules, first)
         total = sum_weights(summary, group, rules, weights)
         scores, cuts = _best_cuts(summary, group, rules, weights, total)
@@ -126,7 +126,7 @@ def choose(summary: np.ndarray, rules: Rules) -> tuple[int, float]:
         if place >= group:
             for at in range(0, CHANNEL, LANES):
                 store(best_weights, at, load(weights, at))
-    return _split_at(summary, place, np.int64(cut), best_weights, total) if best >= 0 else (NO_SPLIT, 0.0)
+    return _split_at(summary, place, as_index(cut), best_weights, total) if best >= 0 else (NO_SPLIT, 0.0)
 
 
 @inline
@@ -152,14 +152,14 @@ def write_leaf(summary: np.ndarray, amounts: np.ndarray, count: int, rules: Rule
     if rules.regression:
         put(nodes, at, -1 - LAST, high if is_pure else _mean(summary, amounts, count))
     elif is_pure:
-        put(nodes, at, -1 - (KINDS * np.int64(high) + WHOLE), 1.0)
+        put(nodes, at, -1 - (KINDS * as_index(high) + WHOLE), 1.0)
     else:
         total = 0.0
         for output in range(rules.outputs):
             total += summary[TOTALS + output]
-        for output in range(np.int64(high)):
+        for output in range(as_index(high)):
             if summary[TOTALS + output]:
                 put(nodes, at, -1 - (KINDS * output + MORE), summary[TOTALS + output] / total)
                 at += 1
-        put(nodes, at, -1 - (KINDS * np.int64(high) + LAST), summary[TOTALS + np.int64(high)] / total)
+        put(nodes, at, -1 - (KINDS * as_index(high) + LAST), summary[TOTALS + as_index(high)] / total)
     return at + 1
