@@ -73,7 +73,7 @@ class Classes:
             totals = self.totals()
             shares = np.count_nonzero(totals) * totals
             return np.divide(self.total(), shares, out=np.ones(len(self)), where=shares > 0)
-        given = {label: weight for label, weight in class_weight or []}  # type: ignore[misc]  # noqa: C416
+        given = {pair[0]: pair[1] for pair in class_weight or []}
         return np.array([given.get(label, 1.0) for label in self.labels.tolist()])
 
 

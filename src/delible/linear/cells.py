@@ -9,7 +9,7 @@ import numpy as np
 from delible.compute.jit import inline, kernel
 from delible.compute.simd import LANES, absolute, fma, lane_sum, load, prefetch, splat
 from delible.linear.equations import Equations, Terms
-from delible.linear.line import LEFT, PULL, RIGHT, ROOT, cell_at
+from delible.linear.line import LEFT, PULL, RIGHT, ROOT, Cell, cell_at
 from delible.linear.rows import Part, centred, fetch_ahead, margin
 
 #: A margin is clear of a knot when it is farther off than this share of its terms' sizes: 512 roundings.
@@ -81,7 +81,7 @@ def _first(terms: Terms, count: int) -> Terms:
 
 
 @inline
-def _list_term(terms: tuple, count: int, slot: int, weight: float, side: float, cell: tuple, bin_: int) -> int:
+def _list_term(terms: tuple, count: int, slot: int, weight: float, side: float, cell: Cell, bin_: int) -> int:
     """Within a cell, a row is one of weighted least squares. Beyond the last knot it is nothing."""
     if cell[ROOT] == 0:
         return count

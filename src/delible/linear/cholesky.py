@@ -12,17 +12,11 @@ import numpy as np
 import delible.compute.simd as simd
 from delible.compute.jit import helper, inline, kernel
 from delible.compute.simd import LANES, fma, item, load, splat, store
+from delible.exact.sums import _two_sum as two_sum
 
 #: The factor's penalties are at least this share of the diagonal, which keeps collinear columns solvable.
 LEAST_PENALTY = 2.0**-44
 _MOST_STEPS = 10
-
-
-@inline
-def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
-    """a + b, and what rounding it lost."""
-    total = a + b
-    return total, (a - (total - (total - a))) + (b - (total - a))
 
 
 @inline

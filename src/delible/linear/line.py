@@ -18,6 +18,7 @@ from delible.compute.simd import item
 #: The table has a row for each eighth of margin, which describes the cell there: its knots; the square root of its
 #: slope, which has few bits so that whole numbers keep few; and its pull and its loss, both extended to margin 0.
 LEFT, RIGHT, ROOT, PULL, LOSS = range(5)
+Cell = tuple[float, float, float, float, float]
 _GRID = 8
 # (up to which margin, the cells' width), in eighths. Beyond the last knot a row pulls no more.
 _WIDTHS = [(-64, 8), (-32, 2), (32, 1), (80, 2), (112, 4), (160, 8)]
@@ -42,7 +43,7 @@ def broken_line(number: int) -> np.ndarray:
     return np.array([*table, _cell(-math.inf, knots[0], 2.0**-12, pull, loss)][::-1])
 
 
-def _cell(left: float, right: float, root: float, pull: float, loss: float) -> tuple[float, ...]:
+def _cell(left: float, right: float, root: float, pull: float, loss: float) -> Cell:
     """From the pull and the loss at its right knot."""
     slope = root * root
     return left, right, root, pull + slope * right, loss + (pull + slope * right / 2) * right
@@ -60,7 +61,7 @@ def _few_bits(value: float) -> float:
 
 
 @inline
-def cell_at(line: np.ndarray, margin: float) -> tuple[float, ...]:
+def cell_at(line: np.ndarray, margin: float) -> Cell:
     place = (margin - line[0, RIGHT]) * _GRID + 1
     at = 5 * (int(min(place, len(line) - 1.0)) if place > 0 else 0)
     return item(line, at), item(line, at + 1), item(line, at + 2), item(line, at + 3), item(line, at + 4)

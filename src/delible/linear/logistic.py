@@ -26,7 +26,7 @@ from delible.linear.search import Objective, approach
 _MOST_LINES = 16
 _MOST_ROUNDS = 300
 _UNDAMPED_ROUNDS = 10
-_TOLERANCE = 3e-4
+_TOLERANCE = 2e-3
 
 
 class OneAgainstRest:

@@ -57,6 +57,7 @@ class LinearState:
         assert records.targets is not None
         slots, room, self._classes = records.members(), len(records.alive), Classes()
         self._recount(records, slots, 1)
+        targets: np.ndarray
         if self._settings.classifies:
             targets, outputs = np.zeros(room, np.int32), output_count(len(self._classes))
         else:

@@ -94,6 +94,7 @@ def approach(objective: Objective, coefficients: np.ndarray, spans: np.ndarray, 
             return coefficients + step
         there = objective.at(coefficients + step, hessian=fall > here.curvature / 4 or len(history) >= 4)
         if not here.loss - there.loss > fall / 100:
+            here = objective.at(coefficients, hessian=True) if history else here
             damping = max(8 * damping, ordinary / 1000, fall / max((step * spans) @ (step * spans), 1) / 10)
             continue
         if here.loss - there.loss > 0.3 * fall:

@@ -48,7 +48,7 @@ class Solution(NamedTuple):
 
     def scores(self, values: np.ndarray, threads: int = 1) -> np.ndarray:
         """Of shape (rows, outputs). A row's do not depend on the other rows, or on the processor."""
-        values = np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CW")
+        values = np.require(values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "W"])
         scores = np.empty((len(values), len(self.coefficients)))
         parts = split(len(values), self.coefficients.size, threads)
         spread(lambda part: write_margins(values[part], self.origin, self.coefficients, scores[part]), parts, threads)
