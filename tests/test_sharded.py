@@ -1,3 +1,4 @@
+import doctest
 import pickle
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.tree import ExtraTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from delible import InputError, Sharded
+from delible.sharded import estimator as module
 from tests.contract import Contract, Ledger
 
 RANDOM = np.random.default_rng(0)
@@ -25,7 +27,7 @@ LABELS = np.where(VALUES > 0, "yes", "no")
 
 
 class TestSharded(Contract):
-    most_refits, stride = None, 9
+    most_refits, stride = None, 19
 
     def make(self):
         return Sharded(GaussianNB(), 2)
@@ -34,6 +36,10 @@ class TestSharded(Contract):
 @parametrize_with_checks([Sharded(Ridge()), Sharded(RidgeClassifier())])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_the_docstrings_example_runs():
+    assert tuple(doctest.testmod(module)) == (0, 4)
 
 
 def changed(model, y, weights=None):

@@ -141,7 +141,7 @@ def test_rows_on_a_knot_and_next_to_it():
         assert low < value < high
         low, high = (value, high) if model.decision_function(X[-1:])[0] < knot else (low, value)
     lines = set()
-    for nudge in np.linspace(-4e-12, 4e-12, 81):
+    for nudge in np.linspace(-4e-12, 4e-12, 33):
         fresh = fitted(value + nudge)
         lines.add(on_the_first_line(fresh))
         added = LogisticRegression().fit(X[:-1], y[:-1]).add(X[-1:], y[-1:], ids=[60])

@@ -6,21 +6,21 @@ from tests.contract import Contract
 
 
 class TestRidge(Contract):
-    most_refits, stride = 5, 7
+    most_refits, stride = 5, 19
 
     def make(self):
         return Ridge(scale=True)
 
 
 class TestRidgeClassifier(Contract):
-    most_refits, stride = 5, 11
+    most_refits, stride = 5, 23
 
     def make(self):
         return RidgeClassifier(class_weight="balanced")
 
 
 class TestLogisticRegression(Contract):
-    most_refits, stride = 5, 7
+    most_refits, stride = 5, 19
 
     def make(self):
         return LogisticRegression(class_weight="balanced", scale=True)

@@ -1,5 +1,7 @@
 """The models are what their definitions say, and what scikit-learn's are."""
 
+import doctest
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 
 from delible import InputError, LogisticRegression, Ridge, RidgeClassifier
+from delible.linear import estimators
 from delible.linear.line import LEFT, PULL, RIGHT, ROOT, broken_line
 from tests.linear import naive
 
@@ -103,6 +106,10 @@ def test_probabilities_are_within_0_002_of_the_converged_optimums(load, options)
     options = {name: value for name, value in options.items() if name != "scale"}
     theirs = OneVsRestClassifier(linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **options))
     assert abs(ours.predict_proba(X) - theirs.fit(seen[train], y[train]).predict_proba(seen)).max() < 0.002
+
+
+def test_the_docstrings_examples_run():
+    assert tuple(doctest.testmod(estimators)) == (0, 6)
 
 
 def test_frames_and_text_labels():
