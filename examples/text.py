@@ -16,6 +16,7 @@ TABLE = os.environ.get("TEXT_TABLE", "queries.csv")
 
 transformers.logging.set_verbosity_error()  # each build would report that the head is new
 transformers.logging.disable_progress_bar()
+datasets.disable_progress_bars()
 
 with open(TABLE, encoding="utf-8-sig", newline="") as file:
     _rows = list(csv.DictReader(file))  # as text, so that the author 007 is not 7

@@ -15,7 +15,8 @@ from delible.disk import output
 from delible.errors import InputError
 from delible.evidence.outputs import check_outputs
 from delible.neural.backbones import rows_of
-from delible.neural.commands.loading import open_backbone, open_dataset, owners_by_key
+from delible.neural.commands.loading import checked_key, open_backbone, open_dataset
+from delible.neural.data.ids import ids_of
 
 _GROUP = 4096  # rows
 
@@ -25,7 +26,7 @@ def write_features(backbone: str, data: str, out: Path, id: str | None, image_si
         raise InputError(f"{out} must end in .parquet.")
     check_outputs([out], [Path(data)])
     (model, collate), dataset = open_backbone(backbone), open_dataset(data, image_size, id=id)
-    ids = owners_by_key(dataset, id)[0].ids
+    ids = ids_of(dataset, checked_key(dataset, id))
     with output(out) as stream, closing(rows_of(model, dataset, collate)) as rows:
         tables = _tables(rows, ids, _class_names(dataset))
         first = next(tables)

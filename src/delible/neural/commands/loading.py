@@ -11,7 +11,7 @@ from torch import nn
 
 from delible.errors import InputError
 from delible.messages import listed
-from delible.neural.data.ids import Owners, check_dataset, keys_of, owners_of
+from delible.neural.data.ids import check_dataset, keys_of
 from delible.neural.data.images import ImageFolder, ParquetImages
 from delible.neural.data.samples import Collate
 from delible.neural.isolation import seeded
@@ -68,15 +68,15 @@ def open_backbone(reference: str) -> tuple[nn.Module, Collate | None]:
     return found, None
 
 
-def owners_by_key(dataset: Any, key: str | None) -> tuple[Owners, str | None]:
-    """Whose each record is, and what to pass as `ids` to get that. Parquet has already read its column."""
+def checked_key(dataset: Any, key: str | None) -> str | None:
+    """What to pass as `ids` for `--id`. Parquet has already read its column."""
     if key is None or isinstance(dataset, ParquetImages):
-        return owners_of(dataset), None
+        return None
     if key not in (keys := keys_of(dataset)):
         raise InputError(
             f"--id names a key of the samples, but they have no {key!r}. Their keys: {listed(keys, 12) or 'none'}."
         )
-    return owners_of(dataset, key), key
+    return key
 
 
 def open_dataset(reference: str, size: int | None, like: Any = None, id: str | None = None) -> Any:

@@ -1,7 +1,7 @@
 """The work of the `neural` commands: recipes, data and weights named by files."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from torch import nn
 from delible.disk import output, timestamp
 from delible.errors import InputError
 from delible.neural import methods, model_folders, weights
-from delible.neural.commands.loading import open_dataset, open_recipe, owners_by_key
+from delible.neural.commands.loading import checked_key, open_dataset, open_recipe
+from delible.neural.data.ids import Owners, owners_of
 from delible.neural.erased import Erased
 from delible.neural.obfuscation import obfuscate
 from delible.neural.training.evaluation import outputs
@@ -27,9 +28,16 @@ class Workbench:
 
     def __init__(self, recipe: str, data: str, image_size: int | None, id: str | None = None) -> None:
         self.recipe, self.dataset = open_recipe(recipe), open_dataset(data, image_size, id=id)
-        self._owners, self.id_key = owners_by_key(self.dataset, id)
-        self.ids, self._size = self._owners.ids, image_size
+        self.id_key, self._size = checked_key(self.dataset, id), image_size
         self._facts = {"recipe": {"name": Path(recipe).name, **describe(self.recipe)}}
+
+    @cached_property
+    def _owners(self) -> Owners:
+        return owners_of(self.dataset, self.id_key)
+
+    @property
+    def ids(self) -> list[str]:
+        return self._owners.ids
 
     def other_dataset(self, reference: str | None) -> Any:
         return None if reference is None else open_dataset(reference, self._size, self.dataset)
@@ -66,7 +74,7 @@ class Workbench:
                 after["holdout"] = task.measure(task.run(model, examples_of(unseen, self.recipe).sample()))
             return model, {
                 "method": "train",
-                "rows": len(self.ids),
+                "rows": len(self.dataset),
                 "seed": seed,
                 "after": after,
                 "metric": task.metric_name,
