@@ -1,6 +1,7 @@
 """The table of Shirgure 2023 on CIFAR-10, with every unlearning method beside it. It resumes where it stopped."""
 
 import json
+import math
 import sys
 from concurrent.futures import wait
 from dataclasses import replace
@@ -50,7 +51,8 @@ class Row(NamedTuple):
         return list(self.audit.signals["entropy"]["sets"].values())
 
     def attacks(self) -> list[float]:
-        return [100 * self.audit.published_attacks[name] for name in _ATTACKS]
+        """NaN on a copy of the data that is too small for them."""
+        return [math.nan if (one := self.audit.published_attacks[name]) is None else 100 * one for name in _ATTACKS]
 
 
 def run_all(case: Protocol) -> dict[str, Run]:
@@ -116,9 +118,8 @@ def check_targets(rows: list[Row]) -> int:
     for row in (row for row in rows if row.name.startswith("Obfuscate")):
         targets.at_most(f"{row.name}: points of accuracy lost", usual - row.accuracy("unseen"), 1)
         targets.at_least(f"{row.name}: least mean entropy", min(one["mean"] for one in row.entropies()), 2.28)
-        targets.at_most(
-            f"{row.name}: the post's attacks, points from 50", max(abs(one - 50) for one in row.attacks()), 2
-        )
+        if not math.isnan(sum(gaps := [abs(one - 50) for one in row.attacks()])):
+            targets.at_most(f"{row.name}: the post's attacks, points from 50", max(gaps), 2)
         targets.at_most(f"{row.name}: time, % of the oracle's", 100 * row.share, 33.3)
     winners = [
         row
