@@ -24,7 +24,7 @@ def test_a_class_that_goes_leaves_no_trace_of_its_name_or_weight():
 def test_a_new_class_takes_its_place_in_order():
     classes = counted([7, 3, 7])
     assert not classes.amend(np.array([3]), None, 1)
-    classes.merge(counted([5, 7]))
+    assert classes.amend(np.array([5, 7]), None, 1)
     assert (classes.labels.tolist(), classes.counts.tolist()) == ([3, 5, 7], [2, 1, 3])
     assert classes.codes(np.array([7, 5])).tolist() == [2, 1]
 

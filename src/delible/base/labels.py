@@ -45,13 +45,6 @@ class Classes:
             self.labels, self.counts, self._totals = _narrowed(self.labels[kept]), self.counts[kept], self._totals[kept]
         return len(self) != before
 
-    def merge(self, other: "Classes") -> None:
-        """Count in the rows that `other` has counted."""
-        if len(other):
-            self._admit(other.labels)
-            self.counts[self.codes(other.labels)] += other.counts
-            self._totals[self.codes(other.labels)] += other._totals
-
     def _admit(self, distinct: np.ndarray) -> None:
         labels = _narrowed(np.union1d(self.labels, distinct) if len(self) else distinct)
         counts, totals = np.zeros(len(labels), np.int64), np.zeros((len(labels), PLACES), np.int64)
