@@ -45,7 +45,8 @@ def test_a_model_after_erasures_equals_its_twin_on_the_rest(algorithm, twin, kno
 
 @allow_empty_clusters
 @pytest.mark.parametrize(("kind", "far"), [(np.float64, 1), (np.float32, 1), (np.float64, 1e40), (np.float32, 1e30)])
-def test_rows_that_the_seeding_rules_out_do_not_change_its_seeds(kind, far):
+def test_rows_that_the_seeding_rules_out_do_not_change_its_seeds(kind, far, monkeypatch):
+    monkeypatch.setattr("delible.cluster.field._SCREEN_FROM", 0)
     rows = blobs(120, 17, clusters=6, spread=0.3).astype(kind)
     rows[:3] *= far
     model = KMeans(14, max_iter=1, n_local_trials=2).fit(rows)

@@ -14,6 +14,7 @@ from delible.errors import InputError
 from delible.messages import log
 
 _ROWS, _COLUMNS, _CLUSTERS = 600, 16, 12  # enough of each to take every path
+_MANY_ROWS = 20_000  # enough for k-means to screen its rows, and logistic regression to keep a band
 _STORES: list[dict[str, Any]] = [{"k": 3, "log": ["x0"]}, {"target": "kind"}, {"target": "x0", "algorithm": "linear"}]
 
 
@@ -60,6 +61,9 @@ def _use_everything() -> Iterator[str]:
             _use_estimator(model, (values,) if targets is None else (values, targets), weights)
         yield type(model).__name__
     _use_estimator(delible.KMeans(_CLUSTERS), (rows,), None)  # a single run erases by a kernel of its own
+    many = np.random.default_rng(0).random((_MANY_ROWS, _COLUMNS))
+    delible.KMeans(_CLUSTERS, max_iter=1, n_jobs=1).fit(many)
+    _use_estimator(delible.LogisticRegression(), (many[:, 1:3], many[:, 0] < many[:, 1]), None)
     for settings in _STORES:
         _use_store({"id": np.arange(_ROWS), "x0": rows[:, 0], "x1": rows[:, 1], "kind": classes}, settings)
     yield "Store"

@@ -19,6 +19,7 @@ from delible.exact.sums import PLACES, add_values, padded
 
 _BLOCK = 256
 _HEAT = 128  # rows that are ruled out of a race together
+_SCREEN_FROM = 200_000  # values; with fewer, the sketch would never repay the time to compile its kernel
 _AHEAD = 4  # how many rows ahead to prefetch
 _GROUP = 4  # candidates measured together
 
@@ -63,7 +64,7 @@ def catch_up(points: Points, field: Field, seeds: np.ndarray) -> None:
     for first in range(0, len(field.members), _BLOCK):
         count = min(_BLOCK, len(field.members) - first)
         for index in range(first, first + count):
-            row, owner = field.members[index], field.owners[index]
+            row, owner = simd.as_index(field.members[index]), simd.as_index(field.owners[index])
             field.nearest[index] = distances(points, row, seeds, owner, owner)[0]
             block[index - first] = weight_of(points, row) * field.nearest[index]
         add_values(field.total, block, count, simd.as_index(1))
@@ -120,7 +121,8 @@ def add_totals(points: Points, field: Field, seeding: Seeding, round_: int) -> N
     """Add the field's D² under each of a round's candidates to the round's totals."""
     _open_rows(points, field, seeding, round_)
     races, width = seeding.candidates.shape[1:]
-    if round_ >= 2 * races and width >= TILE:  # before that, too many rows do come nearer
+    # In the early rounds, too many rows do come nearer.
+    if round_ >= 2 * races and width >= TILE and len(field.members) * width >= _SCREEN_FROM:
         _screen(points, field, new_targets(races, width), seeding.candidates[round_])
     _measure(points, field, seeding, round_)
 

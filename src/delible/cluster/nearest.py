@@ -76,7 +76,8 @@ def rank_due(points: Points, standings: np.ndarray, targets: Targets, tally: Tal
             prefetch_wide(points, standings[places[index + _AHEAD]].row)
         for side in range(0 if index < 0 else 1 if due.first else 2):
             standing = standings[places[index]]
-            count_in(tally, before[index] if side else standing.label, points, standing.row, 1 - 2 * side)
+            cluster = simd.as_index(before[index] if side else standing.label)
+            count_in(tally, cluster, points, simd.as_index(standing.row), 1 - 2 * side)
 
 
 @inline

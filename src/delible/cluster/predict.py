@@ -84,7 +84,7 @@ def _add_distances(
         count = min(256, len(slots) - first)
         for index in range(count):
             label = simd.as_index(labels[first + index])
-            row = slots[first + index]
+            row = simd.as_index(slots[first + index])
             block[index] = weight_of(points, row) * distances(points, row, centres, label, label)[0]
         add_values(total, block, count, 1)
 

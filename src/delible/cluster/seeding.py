@@ -14,6 +14,7 @@ import numpy as np
 
 from delible.cluster.points import Points, copy, distances, same, weight_of
 from delible.compute.jit import helper, inline, pinned
+from delible.compute.simd import as_index
 from delible.exact.keys import branch, exponential, mix, uniform
 from delible.exact.sums import PLACES, add_value, is_less
 
@@ -92,7 +93,8 @@ def choose(seeding: Seeding, round_: int) -> None:
 @helper
 def amend_seeding(points: Points, rows: np.ndarray, sign: int, seeding: Seeding) -> bool:
     """Count rows in (sign 1) or out (−1). False if some round is now stale."""
-    for row in rows:
+    for index in range(len(rows)):
+        row = as_index(rows[index])
         weight, nearest = weight_of(points, row), np.inf
         for round_ in range(len(seeding.seeds)):
             pace, next_nearest = pace_of(seeding, weight, nearest if round_ else 1.0), nearest
