@@ -81,6 +81,7 @@ def speed(data: Labelled, ratios: dict[str, list[float]], targets: Targets) -> l
     ours = costs(model := forest(delible, data), train, test)
     held, victims = memory(model), np.random.default_rng(0).choice(len(train.rows), DELETIONS, replace=False).tolist()
     erasure = processor_seconds(lambda: [model.forget(victim) for victim in victims]) / DELETIONS
+    assert len(data.rows) > LARGE or model.verify()
     if len(data.rows) >= 10_000:
         for name, ratio in zip(
             ratios, [ours.fit / theirs.fit, ours.predict / theirs.predict, theirs.fit / erasure], strict=True
