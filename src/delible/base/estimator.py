@@ -64,14 +64,14 @@ class ExactEstimator(BaseEstimator):
     def _fit(self, X: Any, y: Any, ids: Any, sample_weight: Any) -> Self:
         # Validation notes the columns as it goes, so a copy is fitted, and takes this one's place in one step.
         staged = object.__new__(type(self))
-        vars(staged).update(vars(self))
+        staged.__dict__.update(vars(self))
         values = staged._values(X, reset=True, least=int(ids is None))
         batch = staged._batch(values, y, np.arange(len(values)) if ids is None else ids, sample_weight)
         if ids is None and batch.weights is not None and not batch.weights.any():
             raise InputError("Every sample_weight is zero, so there is nothing to fit.")
         staged._position_warning = None if ids is not None else _mistakable(X, y, batch)
         staged._model = staged._new_model(batch._replace(distinct=ids is None))
-        self.__dict__ = vars(staged)
+        self.__dict__ = staged.__dict__
         return self
 
     def _add(self, X: Any, y: Any, ids: Any, sample_weight: Any) -> Self:

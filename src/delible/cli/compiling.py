@@ -25,7 +25,7 @@ def compile() -> None:
 
     \b
     Example:
-      delible compile
+      delible compile  # while building a container image
     """
     from delible.compute.jit import can_cache
 

@@ -32,7 +32,7 @@ class Field(NamedTuple):
     nearest: np.ndarray
     owners: np.ndarray  # the nearest seed
     total: np.ndarray  # of the weighted D²
-    count: np.ndarray  # one number: how many rows are open, which a candidate may bring nearer
+    opened: np.ndarray  # one number: how many rows are open, which a candidate may bring nearer
     open: np.ndarray  # their places in `members`
     trials: np.ndarray  # (races, open rows): their D² with each candidate added
     totals: np.ndarray  # (races, PLACES)
@@ -48,7 +48,7 @@ def new_field(points: Points, members: np.ndarray, seeding: Seeding) -> Field:
         nearest=np.ones(size),  # before any seed, all rows are as likely
         owners=np.zeros(size, np.uint32),
         total=np.zeros(PLACES, np.int64),
-        count=np.full(1, -1),
+        opened=np.full(1, -1),
         open=np.empty(size + 1, np.uint32),
         trials=np.empty((races, size)),
         totals=np.empty((races, PLACES), np.int64),
@@ -74,13 +74,13 @@ def catch_up(points: Points, field: Field, seeds: np.ndarray) -> None:
 def _take_seed(field: Field, seeding: Seeding, round_: int) -> None:
     """Bring the field up to the seed that a round chose, unless it is there already."""
     chosen = seeding.chosen[round_]
-    for index in range(field.count[0]):
+    for index in range(field.opened[0]):
         place, trial = item(field.open, index), item(field.trials, chosen * len(field.members) + index)
         field.owners[place] = round_ if trial < field.nearest[place] else field.owners[place]
         field.nearest[place] = trial
-    for place in range(PLACES if field.count[0] >= 0 else 0):
+    for place in range(PLACES if field.opened[0] >= 0 else 0):
         field.total[place] = field.totals[chosen, place]
-    field.count[0] = -1
+    field.opened[0] = -1
 
 
 @inline
@@ -161,7 +161,7 @@ def _open_rows(points: Points, field: Field, seeding: Seeding, round_: int) -> N
     for place in range(len(field.members)):
         field.open[np.uint64(count)] = place
         count += item(field.nearest, place) >= field.gaps[item(field.owners, place)]
-    field.count[0] = count
+    field.opened[0] = count
 
 
 @pinned
@@ -169,7 +169,7 @@ def _screen(points: Points, field: Field, targets: Targets, candidates: np.ndarr
     """Close the open rows that the sketch shows to be further from every candidate than from their seed."""
     aim(points, targets, candidates)
     races, width = candidates.shape
-    size, count = field.count[0], 0
+    size, count = field.opened[0], 0
     starts, lengths, bounds = simd.stack(320, np.int64), simd.stack(320, np.float32), simd.stack(16, np.float32)
     for block in range(0, size, _BLOCK):
         for index in range(_BLOCK + 2 * TILE):
@@ -187,13 +187,13 @@ def _screen(points: Points, field: Field, targets: Targets, candidates: np.ndarr
                 # The slack covers the floor of the sketch. A row beyond the sketch has no finite bound.
                 needed = field.nearest[place] * points.scale * points.scale * 1.00002 + 1e-10
                 count += not ((bounds[lane] > needed) & (bounds[lane] < np.inf))
-    field.count[0] = count
+    field.opened[0] = count
 
 
 @pinned
 def _measure(points: Points, field: Field, seeding: Seeding, round_: int) -> None:
     """Fill in the open rows' trials, and the totals."""
-    races, size = races_in(seeding, round_), field.count[0]
+    races, size = races_in(seeding, round_), field.opened[0]
     starts, sums = simd.stack(320, np.int64), simd.stack(1032, np.float64)
     before, after = simd.stack(256, np.float64), simd.stack(256, np.float64)
     for race in range(races):
@@ -240,7 +240,7 @@ def _measure_group(points: Points, field: Field, starts: Any, count: int, race: 
 @inline
 def _add_weighted(points: Points, field: Field, first: int, squares: Any, total: np.ndarray, sign: int) -> None:
     """Add the D² of a block of open rows to a total. They are used up."""
-    count = min(_BLOCK, field.count[0] - first)
+    count = min(_BLOCK, field.opened[0] - first)
     for at in range(count if len(points.weights) else 0):
         squares[at] *= points.weights[field.members[field.open[first + at]]]
     add_values(total, squares, count, simd.as_index(sign))

@@ -40,7 +40,7 @@ def margin_of(standing: Any) -> Any:
 
 
 @inline
-def _margin(nearer: float, further: float, scale: float) -> float:
+def _margin(nearer: float, further: float, scale: float) -> Any:
     margin = (math.sqrt(further) * (1 - RELATIVE) - math.sqrt(nearer) * (1 + RELATIVE)) * scale
     return min(margin * DOWN - _UNDERFLOW, WIDEST)
 
