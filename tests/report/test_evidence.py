@@ -26,6 +26,10 @@ def test_it_counts_each_real_erasure_once_and_holds_no_profile(tmp_path):
     for text in ("Verified. All 11 checks passed", " 7 people erased", "bit for bit", "does not cover"):
         assert text in first_screen(page)
     assert not any(text in page.read_text() for text in ("spend", "Oslo", "person-"))
+    for store, id_ in zip(stores, ["person-0050", "person-0051"], strict=True):
+        store.forget(id_)
+    folder.report(page, evidence=True)
+    assert "at least 8 people" in first_screen(page)
 
 
 def test_it_fails_after_a_restore_and_tells_of_the_repair(tmp_path, store):

@@ -92,7 +92,7 @@ def test_a_repair_does_not_erase_someone_who_came_back_by_choice(store):
 def test_a_head_cannot_be_edited_to_lift_a_bar(store):
     store.forget("person-0001")
     head = store.path / "log" / "head"
-    head.write_bytes(head.read_bytes()[:-16])
+    head.write_bytes(head.read_bytes()[:-32] + bytes(32))
     assert "log" in failed(store.verify())
     with pytest.raises(StoreError, match="does not match the key"):
         store.add(customers()[1:2])
@@ -117,8 +117,9 @@ def test_a_key_that_is_only_elsewhere_is_not_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("DELIBLE_KEY_FILE", str(tmp_path / "key"))
     store = Store.create(tmp_path / "store", customers(), id="id", k=3)
     (tmp_path / "other").write_text("ab" * 32)
-    for value, message in (("", "kept elsewhere"), (str(tmp_path / "other"), "not this log's key")):
-        monkeypatch.setenv("DELIBLE_KEY_FILE", value)
+    (tmp_path / "key").unlink()  # as when its volume is not mounted
+    for name, message in (("", "kept elsewhere"), ("key", "kept elsewhere"), ("other", "not this log's key")):
+        monkeypatch.setenv("DELIBLE_KEY_FILE", name and str(tmp_path / name))
         with pytest.raises(StoreError, match=message):
             store.repair()
     assert len(store.log()) == 1
@@ -241,3 +242,44 @@ def test_a_released_stores_state_is_made_again_byte_for_byte(tmp_path, algorithm
     store.repair()
     assert (store.path / "manifest.json").read_bytes() == (RELEASED / algorithm / "manifest.json").read_bytes()
     assert files(store.path).keys() == files(RELEASED / algorithm).keys()
+
+
+def test_records_without_a_log_or_a_manifest_are_not_taken_for_an_unfinished_fit(store):
+    manifest, before = (store.path / "manifest.json").read_bytes(), files(store.path)
+    shutil.rmtree(store.path / "log")
+    (store.path / "manifest.json").unlink()
+    for verb in (store.repair, store.show):
+        with pytest.raises(StoreError, match="manifest"):
+            verb()
+    with pytest.raises(InputError, match="already exists"):
+        Store.create(store.path, customers(), id="id", k=3)
+    (store.path / "manifest.json").write_bytes(manifest)
+    assert "no longer barred" in store.repair()["findings"][0]
+    assert (files(store.path), bool(store.verify())) == (before, True)
+
+
+def test_a_table_that_was_read_as_one_id_a_line_does_not_pass(tmp_path, store):
+    (path := tmp_path / "ids.csv").write_text("Customer,Date\nperson-0001,2026-01-01\n")
+    assert "but 'person-0001' is" in failed(store.verify(absent_file=path))["absent"]
+    with pytest.raises(InputError, match="one by one"):
+        store.forget(ids_file=path, ignore_missing=True)
+
+
+@pytest.mark.parametrize("but", [(), ("log",)])
+def test_the_erased_rows_of_someone_who_came_back_do_not_survive_a_restore(store, but):
+    backup = copy_of(store, "backup")
+    store.forget("person-0001")
+    store.add(customers(2, seed=1)[1:], readmit=True)
+    restore(backup, store, *but)
+    assert store.repair()["erased_again"] == 1
+    assert_fresh(store, customers().drop(1))
+    assert store.update(customers(2, seed=1)[1:])["added"] == 1
+
+
+def test_receipts_are_found_at_any_depth_and_under_any_name(tmp_path, store):
+    (tmp_path / "receipts" / "december").mkdir(parents=True)
+    for number, name in enumerate(["1.json", "december/2.json", "DSR-3"]):
+        store.forget(f"person-000{number}", receipt=tmp_path / "receipts" / name)
+    assert "All 3 receipts" in details(store.verify(receipt=tmp_path / "receipts"))
+    with pytest.raises(InputError, match="not this request's"):
+        store.forget("nobody", ignore_missing=True, receipt=tmp_path / "receipts" / "1.json")

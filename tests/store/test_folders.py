@@ -129,3 +129,26 @@ def test_other_verbs_take_one_store(folder):
     for verb in (folder.show, folder.repair, partial(folder.update, customers()), partial(folder.predict, customers())):
         with pytest.raises(InputError, match="folder of stores"):
             verb()
+
+
+def test_a_readmission_does_not_excuse_missing_a_later_request(tmp_path, folder):
+    folder.forget("person-0001")
+    Store(segments := folder.path / "segments").add(customers()[1:2], readmit=True)
+    shutil.copytree(segments, tmp_path / "backup")
+    folder.forget("person-0001")
+    shutil.rmtree(segments)
+    shutil.copytree(tmp_path / "backup", segments)
+    assert list(failed(folder.verify())) == ["folder"]
+
+
+def test_a_broken_link_stops_a_request_and_a_killed_fit_loses_its_rows(tmp_path, folder):
+    (link := folder.path / "unmounted").symlink_to(tmp_path / "nowhere")
+    with pytest.raises(InputError, match="leads nowhere"):
+        folder.forget("person-0001")
+    link.unlink()
+    for step in itertools.count():
+        killed_at(step, partial(Store.create, folder.path / "killed", customers(), id="id", k=2))
+        if holders(folder.path / "killed", "person-0001"):
+            break
+    assert len(folder.forget("person-0001")["stores"]) == 2
+    assert not holders(folder.path, "person-0001")

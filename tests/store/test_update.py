@@ -65,3 +65,14 @@ def test_one_persons_rows(store):
     assert len(store.rows([])) == 0
     with pytest.raises(UnknownIdError, match="has 'person-0002' but not 'person-2'"):
         store.rows("person-2")
+
+
+@pytest.mark.parametrize(("erased", "sent"), [("00123", "123"), ("Bob@x.org", "bob@X.org"), ("7.0", "007")])
+def test_any_lookalike_of_an_erased_id_is_kept_out_until_it_is_readmitted(tmp_path, erased, sent):
+    store = Store.create(tmp_path / "store", {"id": [erased, "x"], "v": [1, 2]}, id="id", k=1)
+    store.forget(erased)
+    (store.path / "log" / "head").unlink()
+    store.repair()
+    assert counts(store.update({"id": [sent], "v": [1]})) == [0, 0, 0, 0, 1]
+    store.add({"id": [erased], "v": [1]}, readmit=True)
+    assert counts(store.update({"id": [sent], "v": [1]})) == [0, 1, 0, 0, 0]

@@ -27,7 +27,7 @@ def new_directory(slots: int, text_size: int) -> Directory:
         offsets=np.zeros(slots + 1, np.int64),
         hashes=np.zeros(slots, np.uint64),
         heads=np.full(1 << slots.bit_length(), -1, np.int32),
-        links=np.empty(slots, np.int32),
+        links=np.zeros(slots, np.int32),
         linked=np.zeros(1, np.int64),
     )
 

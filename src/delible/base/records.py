@@ -44,7 +44,7 @@ class Records(ABC):
         slots = len(batch.ids) + len(batch.ids) // 4 + 64  # memory that is never written costs nothing
         self.threads, self.size, self.used = threads, 0, 0
         self.directory = new_directory(slots, text_size(batch.ids) * 3 // 2 + 4096)
-        self.found = np.empty(slots + 1, np.uint32)
+        self.found = np.zeros(slots + 1, np.uint32)
         self.alive, self.id_hashes = np.zeros(slots, np.bool_), self.directory.hashes
         self.targets, self.weights = _slots_like(batch.targets, slots), _slots_like(batch.weights, slots)
         self.allocate(slots, batch)
@@ -201,7 +201,7 @@ class ArrayRecords(Records):
 
     def allocate(self, slots: int, batch: Batch) -> None:
         kind = np.float32 if np.can_cast(batch.values.dtype, np.float32) else np.float64
-        self.values = np.empty((slots, batch.values.shape[1]), kind)
+        self.values = np.zeros((slots, batch.values.shape[1]), kind)  # freed memory may hold other people's rows
 
     def fits(self, values: np.ndarray) -> bool:
         return self.values.dtype == np.float64 or fits_float32(values)

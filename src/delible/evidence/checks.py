@@ -76,7 +76,12 @@ def _match(receipt: Receipt, witnesses: Sequence[Witness], whole: bool) -> tuple
         places = [place for place, fault in enumerate(found) if fault is None]
         matches += [(place, witnesses[place].history.sealed[part["entry"]]) for place in places]
         if not places:
-            faults.append(next((fault for fault in found if fault != receipts.UNSIGNED), receipts.UNSIGNED))
+            gone = (
+                f"its part for {part['store']} was altered, or that store is not here"
+                if whole and "store" in part
+                else None
+            )
+            faults.append(next((fault for fault in found if fault != receipts.UNSIGNED), gone or receipts.UNSIGNED))
     if matches and not (whole and faults):
         return matches, None
     return [], next((fault for fault in faults if fault != receipts.UNSIGNED), receipts.UNSIGNED)

@@ -16,6 +16,9 @@ FORMAT = 2
 FIRST_ACTIONS = ("fit", "add", "forget")
 _REQUIRED = {"entry": int, "time": str, "action": str, "rows": int, "subjects": int, "pseudonyms": list, "seal": str}
 
+#: An entry's lists of pseudonyms: of the ids that it bars or readmits, and of their plainest forms where those differ.
+IDS, FORMS = "pseudonyms", "forms"
+
 Entry = dict[str, Any]
 
 
@@ -38,7 +41,9 @@ def read_entry(path: Path) -> Entry:
         if entry["format"] > FORMAT:
             raise StoreError(f"{path} is in format {entry['format']}, from a newer delible. Upgrade delible.")
         typed = all(isinstance(entry[name], kind) for name, kind in _REQUIRED.items())
-        if typed and all(len(bytes.fromhex(name)) == 16 == len(name) // 2 for name in entry["pseudonyms"]):
+        if typed and all(
+            len(bytes.fromhex(name)) == 16 == len(name) // 2 for name in [*entry[IDS], *entry.get(FORMS, ())]
+        ):
             return entry
     except FileNotFoundError:
         raise damaged(path, "is missing") from None
@@ -64,14 +69,14 @@ def is_sealed(entry: Entry, before: Entry | None, key: Key) -> bool:
         return False
 
 
-def barred_after(entry: Entry, barred: Barred) -> Barred:
+def barred_after(entry: Entry, barred: Barred, field: str) -> Barred:
     if starts_chain(entry):
-        return Barred.of(entry["pseudonyms"])
-    if not entry["pseudonyms"]:
+        return Barred.of(entry.get(field, ()))
+    if not entry.get(field):
         return barred
-    return (barred.plus if entry["action"] == "forget" else barred.minus)(entry["pseudonyms"])
+    return (barred.plus if entry["action"] == "forget" else barred.minus)(entry[field])
 
 
 def shown(entry: Entry) -> Entry:
     """What a person may be shown of an entry."""
-    return {name: entry[name] for name in entry if name not in ("format", "bound", "pseudonyms", "seal")}
+    return {name: entry[name] for name in entry if name not in ("format", "bound", "folder", IDS, FORMS, "seal")}

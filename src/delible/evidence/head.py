@@ -23,9 +23,10 @@ class Head(NamedTuple):
     seal: str
     state: str  # a keyed hash of the seal and the fingerprint
     settings: Any  # the one thing that a repair could not make again from the records
-    key_elsewhere: bool
+    key_place: str  # a hash of the key's path, if it is kept outside the log
     signature: str
     barred: Barred
+    forms: Barred
 
     def is_signed(self, key: Key) -> bool:
         return self.signature == self._signature(key)
@@ -34,17 +35,16 @@ class Head(NamedTuple):
         return self.state == key.sign("state", [entry["seal"], fingerprint])
 
     def _signature(self, key: Key) -> str:
-        return key.sign("head", [*self[:-2], hashlib.sha256(self.barred.packed).hexdigest()])
+        return key.sign("head", [*self[:-3], *(hashlib.sha256(one.packed).hexdigest() for one in self[-2:])])
 
     def to_bytes(self) -> bytes:
-        fields = {"format": FORMAT, **self._asdict()}
-        del fields["barred"]
-        return canonical_json(fields) + b"\n" + self.barred.packed
+        fields = {"format": FORMAT, **self._asdict(), "barred": self.barred.size, "forms": self.forms.size}
+        return canonical_json(fields) + b"\n" + self.barred.packed + self.forms.packed
 
 
-def new_head(entry: Entry, fingerprint: str, settings: Any, barred: Barred, key: Key, key_elsewhere: bool) -> Head:
+def new_head(entry: Entry, fingerprint: str, settings: Any, key: Key, key_place: str, *lists: Barred) -> Head:
     state = key.sign("state", [entry["seal"], fingerprint])
-    head = Head(entry["entry"], entry["seal"], state, settings, key_elsewhere, "", barred)
+    head = Head(entry["entry"], entry["seal"], state, settings, key_place, "", *lists)
     return head._replace(signature=head._signature(key))
 
 
@@ -54,8 +54,13 @@ def read_head(path: Path) -> Head | None:
         fields = json.loads(line)
         if (version := fields.pop("format")) > FORMAT:
             raise StoreError(f"{path} is in format {version}, from a newer delible. Upgrade delible.")
-        head = Head(**fields, barred=Barred(packed))
-        if type(head.entry) is int and not len(packed) % 16 and canonical_json(fields):
+        cut, more = 16 * fields.pop("barred"), 16 * fields.pop("forms")
+        head = Head(**fields, barred=Barred(packed[:cut]), forms=Barred(packed[cut:]))
+        if (
+            type(head.entry) is int
+            and (len(head.barred.packed), len(head.forms.packed)) == (cut, more)
+            and canonical_json(fields)
+        ):
             return head
     except FileNotFoundError:
         return None

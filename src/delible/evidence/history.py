@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from delible.errors import DamagedStoreError, damaged
 from delible.evidence.barred import Barred
-from delible.evidence.entries import Entry, entry_numbers, entry_path, is_sealed, read_entry, starts_chain
+from delible.evidence.entries import IDS, Entry, entry_numbers, entry_path, is_sealed, read_entry, starts_chain
 from delible.evidence.key import Key
 
 Ranges = list[list[int]]  # of entries' numbers: first and last
@@ -37,18 +37,18 @@ class History(NamedTuple):
             raise mismatch(path)
         return self
 
-    def barred(self, start: Barred | None = None, after: int = 0) -> Barred:
+    def barred(self, start: Barred | None = None, after: int = 0, field: str = IDS) -> Barred:
         """Who is barred, given who was after an entry. Where others are sealed, an entry that is not cannot readmit."""
         barred = set(start.pseudonyms() if start else ())
         for number, entry in self.entries.items():
             if number <= after:
                 continue
             if number in self.sealed and starts_chain(entry):
-                barred = set(entry["pseudonyms"])
+                barred = set(entry.get(field, ()))
             elif entry["action"] in ("forget", "repair"):
-                barred.update(entry["pseudonyms"])
+                barred.update(entry.get(field, ()))
             elif number in self.sealed or not self.sealed:
-                barred.difference_update(entry["pseudonyms"])
+                barred.difference_update(entry.get(field, ()))
         return Barred.of(barred)
 
 

@@ -5,6 +5,7 @@ model; `confirm`. After a kill, `took_effect` says on which side of the replacem
 reads more than the last two entries.
 """
 
+import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,7 +17,7 @@ from delible.disk import json_bytes, replacing, sync_folder, timestamp
 from delible.errors import DamagedStoreError, MissingKeyError, damaged
 from delible.evidence import entries
 from delible.evidence.barred import Barred
-from delible.evidence.entries import Entry, entry_path, read_entry
+from delible.evidence.entries import FORMS, IDS, Entry, entry_path, read_entry
 from delible.evidence.head import Head, new_head, read_head
 from delible.evidence.history import History, mismatch, read_history
 from delible.evidence.key import Key, create_key, key_path, read_key
@@ -43,12 +44,14 @@ class Log:
         return None
 
     @property
-    def key_elsewhere(self) -> bool:
-        return key_path(self.folder).parent != self.folder
+    def key_place(self) -> str:
+        """Empty if the key is in the log's folder."""
+        path = key_path(self.folder)
+        return "" if path.parent == self.folder else hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:16]
 
     def create_key(self, staging: Path, replace: bool = False) -> None:
         if replace or not key_path(self.folder).exists():
-            self.key = create_key(key_path(self.folder), None if self.key_elsewhere else staging)
+            self.key = create_key(key_path(self.folder), None if self.key_place else staging)
 
     @cached_property
     def head(self) -> Head | None:
@@ -69,6 +72,10 @@ class Log:
         history = self.history()
         return (history.require_intact() if self.key_if_here else history).barred()
 
+    @cached_property
+    def forms(self) -> Barred:
+        return self.head.forms if self.head else Barred()
+
     def history(self) -> History:
         head = self.signed_head()
         return read_history(self.folder, self.key_if_here, head.entry if head else 1)
@@ -79,10 +86,11 @@ class Log:
                 return self.head
         return None
 
-    def salvage(self, history: History) -> Barred:
+    def salvage(self, history: History, field: str = IDS) -> Barred:
         """Who is barred, as far as a log that may be damaged can tell."""
-        head = self.signed_head()
-        return history.barred(head.barred, head.entry) if head else history.barred()
+        if not (head := self.signed_head()):
+            return history.barred(field=field)
+        return history.barred(head.barred if field == IDS else head.forms, head.entry, field)
 
     def check(self, fingerprint: str, need_key: bool = True) -> None:
         """Raise unless the log ends at this state. A reader without the right key gets a part of the check."""
@@ -116,9 +124,11 @@ class Log:
         before = None if entries.starts_chain(entry) else read_entry(entry_path(self.folder, entry["entry"] - 1))
         return entries.is_sealed(entry, before, self.key)
 
-    def draft(self, action: str, facts: dict[str, Any], people: Iterable[str] = ()) -> Entry:
+    def draft(self, action: str, facts: dict[str, Any], people: Iterable[str] = (), forms: Iterable[str] = ()) -> Entry:
         """The next entry. `facts` include `rows` and `subjects`; `people` are the ids that it bars or readmits."""
         before = None if action == "fit" else self.last
+        if names := sorted(set(self.key.pseudonyms(forms))):
+            facts = facts | {FORMS: names}
         return self.sealed(before["entry"] + 1 if before else 1, action, facts, self.key.pseudonyms(people), before)
 
     def sealed(
@@ -134,8 +144,9 @@ class Log:
         self._write(PENDING, json_bytes(entry), staging)
 
     def prepare(self, entry: Entry, fingerprint: str, staging: Path, settings: Any = None) -> None:
-        barred = entries.barred_after(entry, Barred() if entries.starts_chain(entry) else self.barred)
-        head = new_head(entry, fingerprint, settings, barred, self.key, self.key_elsewhere)
+        before = (Barred(), Barred()) if entries.starts_chain(entry) else (self.barred, self.forms)
+        lists = map(entries.barred_after, [entry] * 2, before, [IDS, FORMS])
+        head = new_head(entry, fingerprint, settings, self.key, self.key_place, *lists)
         self._write(_NEXT_HEAD, head.to_bytes(), staging)
 
     def _write(self, name: str, content: bytes, staging: Path) -> None:
@@ -175,5 +186,5 @@ class Log:
         self._read_again()
 
     def _read_again(self) -> None:
-        for name in ("head", "last", "barred"):
+        for name in ("head", "last", "barred", "forms"):
             vars(self).pop(name, None)

@@ -9,9 +9,7 @@ from delible.errors import InputError
 from delible.evidence.entries import entry_path
 from delible.evidence.key import VARIABLE, is_key_file
 from delible.evidence.log import HEAD
-from delible.evidence.receipts import Receipt, read_receipt
-
-_RECEIPT_START = b'{"delible":"receipt"'
+from delible.evidence.receipts import Receipt, looks_like_receipt, read_receipt
 
 
 def has_log(folder: Path) -> bool:
@@ -35,13 +33,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], receipt: Path
         refuse_within_store(path, "Write it elsewhere.")
         if (key := os.environ.get(VARIABLE)) and path.resolve() == Path(key).resolve():
             raise InputError(f"{path} is the log's key. Choose another name.")
-        if path.is_file() and (is_key_file(path) or (path is not receipt and _is_receipt(path))):
+        if path.is_file() and (is_key_file(path) or (path is not receipt and looks_like_receipt(path))):
             raise InputError(f"{path} holds a key or a receipt, and delible overwrites neither. Choose another name.")
-
-
-def _is_receipt(path: Path) -> bool:
-    with path.open("rb") as stream:
-        return b"".join(stream.read(100).split()).startswith(_RECEIPT_START)
 
 
 def existing_receipt(path: Path) -> Receipt | None:

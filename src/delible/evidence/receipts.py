@@ -5,6 +5,7 @@ one request, so that none can be dropped or swapped unnoticed.
 """
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -54,14 +55,25 @@ def read_receipt(path: Path) -> Receipt:
 
 
 def read_receipts(given: Any) -> dict[Path, Receipt]:
-    """From a file, a folder's JSON files, or several of those."""
+    """From a file, a folder of them, or several of those."""
     files = []
     for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given or ()):
-        found = sorted(path.glob("[!.]*.[jJ][sS][oO][nN]")) if path.is_dir() else [path]
+        found = _receipts_in(path) if path.is_dir() else [path]
         if not found:
             raise InputError(f"{path} holds no receipts: it has no .json file.")
         files += found
     return {file: read_receipt(file) for file in files}
+
+
+def _receipts_in(folder: Path) -> list[Path]:
+    """Its own JSON files, which must all be receipts, and any other receipt at any depth, whatever its name."""
+    named = set(folder.glob("[!.]*.[jJ][sS][oO][nN]"))
+    return sorted(named | {path for path in folder.rglob("*") if path.is_file() and looks_like_receipt(path)})
+
+
+def looks_like_receipt(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return re.match(rb'\W*\{[^{]*"delible"\s*:\s*"receipt"', stream.read(4096)) is not None
 
 
 def _without(part: Receipt, *names: str) -> Receipt:

@@ -87,7 +87,7 @@ def add_lanes(sums: np.ndarray, low: int, column: int, lanes: Any, times: int) -
 
 
 @inline
-def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     """a + b, and what rounding it lost."""
     total = a + b
     part = total - a
@@ -102,7 +102,7 @@ def sum_lanes(sums: np.ndarray, low: int, column: int) -> tuple[Any, Any]:
     for limb in range(limbs - 1, -1, -1):
         upper, lower = simd.halves(load(sums, limb * width + column, LANES))
         rounded, unit = upper + lower, splat(_UNITS[low + limb])
-        head, lost = _two_sum(head, rounded * unit)
+        head, lost = two_sum(head, rounded * unit)
         tail = tail + (lost + (lower - (rounded - upper)) * unit)
     return head, tail
 

@@ -117,9 +117,7 @@ class Model(model.Model[ArrayRecords, Forest]):
     memo_version = 1
 
     def new_records(self, batch: Batch) -> ArrayRecords:
-        records = ArrayRecords(batch._replace(values=narrowest(batch.values)), self.threads)
-        records.values[records.used :] = 0  # freed memory may hold people who are erased later
-        return records
+        return ArrayRecords(batch._replace(values=narrowest(batch.values)), self.threads)
 
     def new_state(self) -> Forest:
         return Forest(self.settings)

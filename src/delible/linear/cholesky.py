@@ -12,7 +12,7 @@ import numpy as np
 import delible.compute.simd as simd
 from delible.compute.jit import helper, inline, kernel
 from delible.compute.simd import LANES, fma, item, load, splat, store
-from delible.exact.sums import _two_sum as two_sum
+from delible.exact.sums import two_sum
 
 #: The factor's penalties are at least this share of the diagonal, which keeps collinear columns solvable.
 LEAST_PENALTY = 2.0**-44

@@ -23,7 +23,7 @@ def evidence_page(result: Result, stores: list[Result]) -> str:
         stores=[store | {"history": history_of(store["entries"], plot=False)} for store in stores],
         # Each log has its own key, so people cannot be matched between them. A request to a folder bars them in all.
         erased=max(counts - {None}, default=None),
-        even=len(counts) == 1,
+        even=len(stores) == 1 or (len(counts) == 1 and not any(store["by_itself"] for store in stores)),
         statement=claims[0]["statement"] if claims else None,
         not_covered=list(dict.fromkeys(item for one in claims for item in one["not_covered"])),
         repairs=repairs,

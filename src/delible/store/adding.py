@@ -6,6 +6,7 @@ from delible.errors import InputError
 from delible.exact.partitions import part_count
 from delible.messages import counted, listed, log, quoted
 from delible.store.building import Edit, edit_table
+from delible.store.lookalikes import Watch, other_forms
 from delible.store.snapshot import Snapshot, new_model
 from delible.store.splitting import split_incoming
 from delible.store.transaction import Transaction
@@ -20,7 +21,7 @@ def add(transaction: Transaction, old: Snapshot, incoming: Incoming, readmit: bo
     history, resources, total = transaction.log, transaction.resources, old.table.summary.rows + rows
     new_model(old.settings).check_room(total, resources)
     with transaction.staging() as staging:
-        split, erased = split_incoming(incoming, part_count(total), staging, resources, (history.barred, history.key))
+        split, erased = split_incoming(incoming, part_count(total), staging, resources, Watch.of(history))
         del incoming  # each form of the records is freed before the next is made
         back = sorted(id_ for id_, exactly in erased.items() if exactly)
         if back and not readmit:
@@ -33,7 +34,7 @@ def add(transaction: Transaction, old: Snapshot, incoming: Incoming, readmit: bo
         new = transaction.advance(old, table, change)
         added = table.summary.subjects - old.table.summary.subjects
         counts = {"added": added, "rows_added": rows, "readmitted": len(back)}
-        transaction.commit(history.draft("add", counts | new.counts(), back), new, staging)
+        transaction.commit(history.draft("add", counts | new.counts(), back, other_forms(back)), new, staging)
     if alike := sorted(erased.keys() - back):
         log.warning(f"Added {listed(alike)}: erased ids in another form. If they are the same people, forget them.")
     if known := people - added:

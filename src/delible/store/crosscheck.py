@@ -30,17 +30,16 @@ def crosscheck(members: dict[str, Member], witnesses: dict[str, Witness], resour
 
 
 def _held(member: Member, name: str, witnesses: dict[str, Witness], resources: Resources) -> list[str]:
-    """Its ids that a request to the folder erased, but for people whom it has readmitted."""
+    """Its ids that were erased by a request to the folder which its own log lacks."""
+    tokens = {entry.get("folder") for entry in witnesses[name].history.sealed.values()}
     with member.opened(resources) as transaction:
-        shards, found = transaction.snapshot().table.shards, set[str]()
-        for other in (witnesses[one] for one in witnesses if one != name):
-            found.update(find_barred(shards, _erased_from_folder(other), other.key, resources))
-    entries = witnesses[name].history.sealed.values()
-    readmitted = Barred.of(one for entry in entries if entry["action"] == "add" for one in entry["pseudonyms"])
-    return sorted(found - set(readmitted.among(list(found), witnesses[name].key)))
+        shards = transaction.snapshot().table.shards
+        found = [find_barred(shards, _missed(other, tokens), other.key, resources) for other in witnesses.values()]
+    return sorted({id_ for some in found for id_ in some})
 
 
-def _erased_from_folder(witness: Witness) -> Barred:
-    entries = witness.history.sealed.values()
-    names = [name for entry in entries if entry.get("whole_folder") for name in entry["pseudonyms"]]
+def _missed(witness: Witness, tokens: set[str | None]) -> Barred:
+    entries = [entry for entry in witness.history.sealed.values() if "folder" in entry]
+    latest = {name: entry["folder"] for entry in entries for name in entry["pseudonyms"]}
+    names = [name for name, token in latest.items() if token not in tokens]
     return Barred.of(compress(names, witness.barred.holds(names)))

@@ -1,7 +1,6 @@
 """One erasure request, in one store or in a folder of them, from its plan to its receipt."""
 
 import re
-import secrets
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -15,6 +14,7 @@ from delible.messages import listed, log
 from delible.store.adding import remark_on_change
 from delible.store.building import Edit, edit_table
 from delible.store.claims import claims
+from delible.store.lookalikes import other_forms
 from delible.store.members import ALONE, within
 from delible.store.planning import Plan, plan, remark_on_twins
 from delible.store.predicting import moved_rows
@@ -31,6 +31,7 @@ class Request(NamedTuple):
     dry_run: bool
     ignore_missing: bool
     name_people: bool
+    token: str  # tells one request to a folder from another
 
 
 class _Receipt:
@@ -38,7 +39,7 @@ class _Receipt:
 
     def __init__(self, stream: IO[bytes], request: Request, names: list[str]) -> None:
         self._stream, self._request, self._parts = stream, request, list[Receipt]()
-        self._folder = {"token": secrets.token_hex(16), "stores": names}
+        self._folder = {"token": request.token, "stores": names}
 
     def add(self, name: str, part: Plan, entry: Entry, new: Snapshot) -> None:
         stated = claims(new) | ({"people": sorted(part.people)} if self._request.name_people else {})
@@ -106,8 +107,8 @@ def _erase(
     transaction, old, counts = part.transaction, part.old, _counts(part, request)
     summary, edit = old.table.summary, Edit.erasing(part.rows, len(old.table.shards))
     facts = {"request": request.reference, **counts, "rows": summary.rows + edit.rows}
-    facts |= {"subjects": summary.subjects - len(part.rows)} | ({} if name == ALONE else {"whole_folder": True})
-    entry = transaction.log.draft("forget", facts, part.people)
+    facts |= {"subjects": summary.subjects - len(part.rows)} | ({} if name == ALONE else {"folder": request.token})
+    entry = transaction.log.draft("forget", facts, part.people, other_forms(part.people))
     with transaction.staging() as staging, transaction.intending(entry, staging):
         new = transaction.edited(old, edit, staging) if part.rows else old
         # The outputs are drafted before the change takes effect, so a full disk stops all or none.
@@ -161,6 +162,8 @@ def _is_for(receipt: Receipt, request: Request, plans: dict[str, Plan]) -> bool:
         if one.rows or one.elsewhere or not own or own[0]["request"] != request.reference:
             return False
         entry = history.sealed[own[0]["entry"]]
+        if not one.before and (entry["pseudonyms"] or entry["missing"] != len(request.ids)):
+            return False
         # The first release's entries do not list those who had been erased before.
         if entry.get("bound") and not set(key.pseudonyms(one.before)) <= set(entry["pseudonyms"]):
             return False

@@ -20,7 +20,7 @@ import filelock
 from delible.disk import json_bytes, make_private_folder, replacing, sync_folder
 from delible.errors import InputError, StoreError, damaged
 from delible.evidence.entries import is_entry_name
-from delible.evidence.log import LASTING, PASSING
+from delible.evidence.log import LASTING, PASSING, PENDING
 from delible.evidence.outputs import has_log, refuse_within_store
 from delible.messages import log
 
@@ -73,7 +73,9 @@ class Folder:
     def manifest(self) -> Manifest:
         path = self.root / MANIFEST
         if not path.is_file():
-            if has_log(self.root):
+            if self.is_ensemble():
+                raise InputError(f"{self.root} is an ensemble of networks, not a store. Use `delible neural sisa`.")
+            if has_log(self.root) or self.is_store():
                 raise damaged(path, "is missing")
             raise InputError(
                 f"{self.root} is not a store" + (": its fit did not finish." if self.unfinished() else ".")
@@ -98,13 +100,23 @@ class Folder:
         if not logged:
             return top == {"log"}
         ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", *PASSING}
-        return ours and all(map(_is_content, self._content_files()))
+        # A fit installs files only after its pending entry. Without one, they are the records of a damaged store.
+        installed = self._content_files()
+        return ours and all(map(_is_content, installed)) and (PENDING in logged or not installed)
 
     def is_store(self) -> bool:
         """Whole or damaged."""
         if has_log(self.root) and (self.root / MANIFEST).exists():
             return True
         return any(map(_is_content, self._content_files())) and not self.unfinished()
+
+    def is_ensemble(self) -> bool:
+        return (self.root / "sisa.json").is_file()
+
+    def clear_unfinished(self) -> None:
+        if self.unfinished():
+            self.sweep(None)
+            self.clear_staging()
 
     def record_files(self) -> list[Path]:
         return sorted(path for path in (self.root / "records").glob("*.parquet") if _CONTENT_NAME.fullmatch(path.name))

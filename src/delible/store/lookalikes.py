@@ -1,15 +1,19 @@
 """Ids that differ only in form: 17850 and 17850.0, case, spaces, or leading zeros. They may be one person's."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from functools import partial
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from delible.compute.jit import kernel
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
+from delible.evidence.log import Log
 from delible.exact.ids import TEXT, id_buffers
 from delible.messages import listed, quoted
 from delible.store.shards import ShardFile
@@ -18,6 +22,8 @@ from delible.store.table import Resources, Table
 #: By the name of a shard's file, the sorted outlines of its ids.
 Outlines = dict[str, np.ndarray]
 Lookalikes = dict[str, list[str]]
+
+_IGNORED, _LEADING_ZEROS = re.compile(r"[.,]0+$|[\s'\",;]"), re.compile(r"(?<![0-9])0+(?=[0-9])")
 
 # An outline is a hash of what all forms of an id share, by which nearly all other ids are ruled out quickly.
 # By byte: its character in lower case, or that it is passed over, or that it only ends a number.
@@ -34,17 +40,16 @@ def find_lookalikes(
 
     A lookalike may be in any shard. `known` outlines spare reading most; the new ones are returned if `resources.keep`.
     """
-    texts, known = pa.array(ids, TEXT), known or {}
-    loose, outlines = _loose(texts), np.unique(_outlines(texts))
+    outlines, known = np.unique(_outlines(pa.array(ids, TEXT))), known or {}
     shards = [one for one in table.shards if one.path.name not in known or _any_in(known[one.path.name], outlines)]
     stored, learned, asked = defaultdict[str, list[str]](list), {}, set(ids)
-    results = resources.executor.map(partial(_matches, outlines, loose, resources.keep), shards, "Searching")
-    for shard, (pairs, own) in zip(shards, results, strict=True):
-        for form, id_ in pairs:
-            stored[form] += [] if id_ in asked else [id_]
+    results = resources.executor.map(partial(_matches, outlines, resources.keep), shards, "Searching")
+    for shard, (near, own) in zip(shards, results, strict=True):
+        for id_ in sorted(set(near) - asked):
+            stored[loose(id_)].append(id_)
         if own is not None and shard.path.name not in known:
             learned[shard.path.name] = own
-    return {id_: stored[form] for id_, form in zip(ids, loose.to_pylist(), strict=True) if stored[form]}, learned
+    return {id_: alike for id_ in ids if stored and (alike := stored.get(loose(id_)))}, learned
 
 
 def describe(lookalikes: Lookalikes, store: str = "the store") -> str:
@@ -58,45 +63,53 @@ def describe_twins(lookalikes: Lookalikes) -> str:
     return f"An id that differs only in form remains: {listed(pairs, quote=False)}. If it is theirs, forget it too."
 
 
-def erased_among(ids: pa.Array, barred: Barred, key: Key) -> dict[str, bool]:
-    """The barred ids: True if as they are, False if they are in one of `_other_forms`.
+class Watch(NamedTuple):
+    """What it takes to recognise erased people, also when a float column or a web form has changed their ids."""
 
-    A trip through a float column or a form changes an id so, which must not slip by unnoticed.
-    """
-    if not barred.size:
-        return {}
-    texts = ids.unique().to_pylist()
-    others = [(id_, form) for id_ in texts for form in _other_forms(id_)]
-    alike = set(barred.among([form for _, form in others], key))
-    return {id_: False for id_, form in others if form in alike} | dict.fromkeys(barred.among(texts, key), True)
+    key: Key
+    barred: Barred
+    forms: Barred
+
+    @classmethod
+    def of(cls, log: Log) -> "Watch":
+        return cls(log.key, log.barred, log.forms)
+
+    def among(self, ids: pa.Array) -> dict[str, bool]:
+        """The barred ids: True if as they are, and False if in another form."""
+        if not self.barred.size:
+            return {}
+        texts = ids.unique().to_pylist()
+        names = self.key.pseudonyms(texts)
+        plain = [
+            name if (form := loose(id_)) == id_ else self.key.pseudonyms([form])[0]
+            for id_, name in zip(texts, names, strict=True)
+        ]
+        alike = set(compress(texts, self.barred.holds(plain) | self.forms.holds(plain)))
+        # The first release logged no forms.
+        alike.update(id_[:-2] for id_ in self.barred.among([f"{id_}.0" for id_ in texts if id_.isdecimal()], self.key))
+        return dict.fromkeys(alike, False) | dict.fromkeys(compress(texts, self.barred.holds(names)), True)
 
 
-def _other_forms(id_: str) -> set[str]:
-    """The log has only hashes, so forms must be guessed: without ".0" or leading zeros, with ".0", or in one case."""
-    if (whole := id_.removesuffix(".0")).isdecimal():
-        return {whole, short := whole.lstrip("0") or "0", f"{short}.0"} - {id_}
-    return {id_.lower(), id_.upper()} - {id_}
+def other_forms(ids: list[str]) -> list[str]:
+    """For the log, so that `Watch` knows them."""
+    return [form for id_ in ids if (form := loose(id_)) != id_]
+
+
+def loose(id_: str) -> str:
+    """The form that all of an id's lookalikes share."""
+    if not id_.isascii():
+        id_ = "".join(char for char in id_.replace("İ", "i") if unicodedata.category(char) != "Cf")
+    return _LEADING_ZEROS.sub("", _IGNORED.sub("", id_.lower()))
 
 
 def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:
     return len(outlines) > 0 and bool((outlines.take(outlines.searchsorted(wanted), mode="clip") == wanted).any())
 
 
-def _matches(
-    wanted: np.ndarray, forms: pa.Array, keep: bool, shard: ShardFile
-) -> tuple[list[tuple[str, str]], np.ndarray | None]:
-    ids = shard.ids()
-    outlines, pairs = _outlines(ids), []
-    if (near := np.isin(outlines, wanted)).any():
-        ids = ids.filter(near).unique()
-        found = pc.is_in(loose := _loose(ids), forms)
-        pairs = list(zip(loose.filter(found).to_pylist(), ids.filter(found).to_pylist(), strict=True))
-    return pairs, np.sort(outlines) if keep else None
-
-
-def _loose(ids: pa.Array) -> pa.Array:
-    ids = pc.replace_substring_regex(pc.utf8_lower(ids), r"[.,]0+$|[\s\pZ\p{Cf}'\",;]", "")
-    return pc.replace_substring_regex(ids, r"(^|\D)0+(\d)", r"\1\2")
+def _matches(wanted: np.ndarray, keep: bool, shard: ShardFile) -> tuple[list[str], np.ndarray | None]:
+    outlines = _outlines(ids := shard.ids())
+    near = np.isin(outlines, wanted)
+    return ids.filter(near).unique().to_pylist() if near.any() else [], np.sort(outlines) if keep else None
 
 
 def _outlines(ids: pa.Array) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from delible.errors import DamagedStoreError
+from delible.errors import DamagedStoreError, InputError
 from delible.evidence.outputs import has_log
 from delible.messages import listed, log
 from delible.store.deriving import settings_in
@@ -44,21 +44,27 @@ class Member:
 
 def find_stores(root: Path) -> dict[str, Path]:
     """By name. Links are followed, and a folder that cannot be read is an error: a store passed over keeps people."""
-    if not root.is_dir() or Folder(root).is_store() or Folder(root).unfinished():
+    if not root.is_dir() or (top := Folder(root)).is_store() or top.unfinished():
         return {ALONE: root}
     stores, others, seen = {}, [], set()
-    for folder, inner, _ in os.walk(root, onerror=_raise, followlinks=True):
+    for folder, inner, files in os.walk(root, onerror=_raise, followlinks=True):
         path, real = Path(folder), os.path.realpath(folder)
         name = path.relative_to(root).as_posix()
-        is_store = real not in seen and Folder(path).is_store()
-        if is_store:
-            stores[name] = path
-        elif real not in seen and (has_log(path) or Folder(path).unfinished()):
+        if unfinished := (found := Folder(path)).unfinished():
+            with found.locked():  # a running fit is waited for, and a killed one's rows are deleted
+                found.clear_unfinished()
+        if is_store := found.is_store():
+            stores |= {} if real in seen else {name: path}
+        elif real not in seen and (found.is_ensemble() or has_log(path)):
             others.append(name)
-        inner[:] = [] if is_store or real in seen else sorted(inner)
+        elif broken := [
+            str(path / file) for file in files if not (path / file).exists() and (path / file).is_symlink()
+        ]:
+            raise InputError(f"The link {listed(broken)} leads nowhere, and may be a store's. Mend or remove it.")
+        inner[:] = [] if is_store or unfinished or real in seen else sorted(inner)
         seen.add(real)
     if stores and others:
-        log.warning(f"Not reached, since they are networks or unfinished fits, and no stores: {listed(others)}.")
+        log.warning(f"Not reached, since they are networks and not stores: {listed(others)}.")
     return stores or {ALONE: root}
 
 

@@ -28,12 +28,14 @@ def evidence_page(result: Verification, stores: dict[str, Inspected], title: str
 def _facts(name: str, store: Inspected) -> dict[str, Any]:
     """Of a store that is damaged, some are None."""
     snapshot, history, witness = store.snapshot, store.history, store.witness
+    entries = history.entries.values() if history else ()
     return {
         "name": name,
         "status": snapshot and snapshot.status(),
         "claims": snapshot and claims(snapshot),
         "entries": entries_of(history) if history else [],
         "unchecked": spans(history.given_up()) if history else "",
+        "by_itself": any(one["action"] == "forget" and "folder" not in one for one in entries),
         "barred": witness and witness.barred.size,
         "key": witness and witness.key.public_pem(),
     }

@@ -9,7 +9,7 @@ from delible.readers.chunk import fold
 from delible.store import lookalikes
 from delible.store.lookalikes import Lookalikes
 from delible.store.members import ALONE, within
-from delible.store.searching import locate, returned_error
+from delible.store.searching import describe_run_together, locate, returned_error
 from delible.store.snapshot import Snapshot, new_model
 from delible.store.transaction import Transaction
 
@@ -43,6 +43,8 @@ def plan(transactions: dict[str, Transaction], ids: list[str], ignore_missing: b
     hints = ""
     for name, one in plans.items():
         own = set(one.people)
+        if together := describe_run_together(one.old.table, unknown, one.transaction.resources):
+            raise UnknownIdError(f"{within(name)}{together} Nothing was erased.")
         # A store that has the person in another form is not done with them, and must not bar them as if it were.
         others = {id_: alike for id_, alike in one.lookalikes.items() if id_ not in own}
         hints += lookalikes.describe(others, "the store" if name == ALONE else f"the store {name}")

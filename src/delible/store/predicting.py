@@ -12,11 +12,9 @@ import pyarrow.compute as pc
 
 from delible.disk import output, read_json
 from delible.errors import InputError
-from delible.evidence.barred import Barred
-from delible.evidence.key import Key
 from delible.exact.ids import TEXT
 from delible.messages import counted, log, quoted
-from delible.store.lookalikes import erased_among
+from delible.store.lookalikes import Watch
 from delible.store.models import family_of
 from delible.store.models.protocol import TRAILER, Predictor
 from delible.store.served import remark_on_erased
@@ -29,7 +27,6 @@ from delible.table.intake import Part
 from delible.table.writing import write_table
 
 EXPORT_FORMAT = 2
-Watch = tuple[Barred, Key] | None
 
 
 class Rows(NamedTuple):
@@ -50,8 +47,13 @@ class Rows(NamedTuple):
 def load_export(path: Path) -> Predictor:
     saved = read_json(path, "export", EXPORT_FORMAT, after=TRAILER)
     try:
-        return family_of(saved.get("algorithm", "kmeans")).PREDICTOR.from_dict(saved)
-    except (KeyError, TypeError, ValueError):
+        predictor = family_of(saved.get("algorithm", "kmeans")).PREDICTOR.from_dict(saved)
+        if not all(
+            isinstance(name, str) for name in ("" if saved["id"] is None else saved["id"], *predictor.schema.kinds)
+        ):
+            raise TypeError
+        return predictor
+    except (KeyError, OverflowError, TypeError, ValueError):
         raise InputError(f"{path} is a damaged export. Export the store again.") from None
 
 
@@ -87,7 +89,7 @@ def _moved_in(old: Predictor, new: Predictor, layout: pa.Schema, shard: ShardFil
     return both.filter(pc.not_equal(both[1], both[2]).fill_null(True))
 
 
-def predict_source(predictor: Predictor, source: Source, watch: Watch, resources: Resources) -> Rows:
+def predict_source(predictor: Predictor, source: Source, watch: Watch | None, resources: Resources) -> Rows:
     schema, intake = predictor.schema, source.intake(predictor.schema, resources)
     id_column, id_name = source.id_column(schema), source.id or schema.id_name
     if source.id is None and schema.id and not intake.has_column(schema.id):
@@ -104,7 +106,7 @@ class _Predicted(NamedTuple):
     erased: dict[str, bool]
 
 
-def _predict_part(predictor: Predictor, layout: pa.Schema, watch: Watch, part: Part) -> _Predicted:
+def _predict_part(predictor: Predictor, layout: pa.Schema, watch: Watch | None, part: Part) -> _Predicted:
     done = _Predicted([], Counter(), {})
     for records in part.records():
         done.batches.append(_predicted(predictor, layout, records))
@@ -112,7 +114,7 @@ def _predict_part(predictor: Predictor, layout: pa.Schema, watch: Watch, part: P
             column = records[name]
             done.unknown[name] += int((label_places(column, labels) == len(labels)).sum()) - column.null_count
         if watch:
-            done.erased.update(erased_among(records[0], *watch))
+            done.erased.update(watch.among(records[0]))
     return done
 
 

@@ -1,9 +1,11 @@
 """`repair`: make all derived files again from the records, and carry out the log's erasures again on those."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from delible.errors import DamagedStoreError, MissingKeyError, StoreError
+from delible.evidence.barred import Barred
 from delible.evidence.log import Log
 from delible.evidence.mending import Mending, mend_log
 from delible.exact.partitions import part_count
@@ -32,19 +34,28 @@ def repair(transaction: Transaction) -> dict[str, Any]:
     new_model(settings).check_room(stored.summary.rows, resources)
     with transaction.staging() as staging:
         mending = mend_log(transaction.log, staging)
-        back = find_barred(stored.shards, mending.barred, transaction.log.key, resources)
-        table = build_table(settings, stored.shards, Edit.erasing(back, len(stored.shards)), staging, resources)
-        new = fitted(settings, table, resources)
-        findings = [*_state_findings(folder, manifest, new, back), *_record_findings(mending, new, back)]
-        counts = {
-            "erased_again": len(back),
-            "rows_removed": sum(back.values()),
-            "findings": findings + mending.findings,
-        }
+        back, new = _without(mending.barred, transaction, settings, stored, staging)
+        fingerprints = {new.fingerprint, *([manifest.fingerprint] if manifest else [])}
+        restored = mending.ends_at(fingerprints, new.counts()) is False
+        findings = _state_findings(folder, manifest, new, back)
+        if restored and (readmitted := mending.readmitted()).size:
+            back, new = _without(mending.barred.plus(readmitted.pseudonyms()), transaction, settings, stored, staging)
+        findings += _record_findings(mending, restored, back) + mending.findings
+        counts = {"erased_again": len(back), "rows_removed": sum(back.values()), "findings": findings}
         transaction.commit(mending.entry(counts | new.counts()), new, staging)
     if strays := folder.strays(folder.manifest()):
         log.warning(f"These files are not part of the store, and are left for you to remove: {listed(strays)}.")
     return new.status() | counts | {"unchecked": mending.unchecked}
+
+
+def _without(
+    people: Barred, transaction: Transaction, settings: StoreSettings, stored: Table, staging: Path
+) -> tuple[dict[str, int], Snapshot]:
+    """The rows that each of these people has, and a fresh store of the others."""
+    rows = find_barred(stored.shards, people, transaction.log.key, transaction.resources)
+    edit = Edit.erasing(rows, len(stored.shards))
+    table = build_table(settings, stored.shards, edit, staging, transaction.resources)
+    return rows, fitted(settings, table, transaction.resources)
 
 
 def _manifest(folder: Folder) -> Manifest | None:
@@ -102,14 +113,15 @@ def _state_findings(folder: Folder, manifest: Manifest | None, new: Snapshot, ba
     return ["The manifest or files under state/ were lost or wrong. They were made again from the records."]
 
 
-def _record_findings(mending: Mending, new: Snapshot, back: dict[str, int]) -> list[str]:
+def _record_findings(mending: Mending, restored: bool, back: dict[str, int]) -> list[str]:
     findings = []
     if back:
         findings.append(f"{counted(len(back), 'erased person', 'erased people')} had come back, and were erased again.")
-    if mending.ends_at(new.fingerprint, new.counts()) is False:
+    if restored:
         rows = f" The log ended at {counted(mending.last['rows'], 'row')}." if mending.last else ""
         findings.append(
             f"The records are not those that the log ended at, as after a restore from a backup.{rows} Additions and "
-            "updates since the backup are lost: send them again."
+            "updates since the backup are lost: send them again. If it is the log that came from a backup, it lacks "
+            "the later erasures: before anything else, send those lists to `forget` again, with --ignore-missing."
         )
     return findings

@@ -1,5 +1,6 @@
 """Finding people in a table: by their ids, or by the log's pseudonyms."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 from delible.errors import DamagedStoreError, damaged
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
+from delible.messages import quoted
 from delible.readers.arrays import count_texts
 from delible.store.shards import ShardFile
 from delible.store.splitting import IDS, Gathering, ShardSplit
@@ -45,3 +47,15 @@ def _barred_in(barred: Barred, key: Key, shard: ShardFile) -> dict[str, int]:
 
 def returned_error() -> DamagedStoreError:
     return damaged("it", "has rows of people whom its log shows as erased")
+
+
+def describe_run_together(table: Table, unknown: list[str], resources: Resources) -> str | None:
+    """A sentence if an unknown id has a stored one in it, as when a table was read as one id a line."""
+    pieces = {piece: id_ for id_ in unknown for piece in re.split(r"[,;|\s\"]+", id_) if piece and piece != id_}
+    if not pieces or not (stored := locate(table, list(pieces), resources)[0]):
+        return None
+    first = min(stored)
+    return (
+        f"{quoted(pieces[first])} is no stored id, but {quoted(first)} is. Give the ids one by one, or as a table with "
+        f"the column {quoted(table.schema.id_name)}."
+    )

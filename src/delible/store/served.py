@@ -13,13 +13,13 @@ from pathlib import Path
 import filelock
 
 from delible.errors import InputError, MissingKeyError, StoreError
-from delible.evidence.barred import Barred
 from delible.evidence.entries import entry_path
-from delible.evidence.key import VARIABLE, Key
+from delible.evidence.key import VARIABLE
 from delible.evidence.log import HEAD, PENDING, Log
 from delible.messages import counted, listed, log
 from delible.store.folder import MANIFEST, Folder, Manifest
 from delible.store.kept import Kept
+from delible.store.lookalikes import Watch
 from delible.store.models.protocol import Predictor
 from delible.store.snapshot import Snapshot, load_snapshot
 from delible.store.table import Resources
@@ -34,7 +34,7 @@ class Served:
 
     def __init__(self, stamp: Stamp, manifest: Manifest, snapshot: Snapshot, history: Log) -> None:
         self.stamp, self.manifest, self.snapshot = stamp, manifest, snapshot
-        self.barred, self._key = history.barred, history.key_if_here
+        self._barred, self._watch = history.barred.size, Watch.of(history) if history.key_if_here else None
         self._next = str(entry_path(history.folder, history.last["entry"] + 1))
         self._warned = False
 
@@ -46,12 +46,12 @@ class Served:
     def predictor(self) -> Predictor:
         return self.snapshot.predictor()
 
-    def watch(self) -> tuple[Barred, Key] | None:
+    def watch(self) -> Watch | None:
         """What it takes to recognise erased people."""
-        if self.barred.size and not self._key and not self._warned:
+        if self._barred and not self._watch and not self._warned:
             self._warned = True
             log.warning(f"Without the log's key, delible cannot tell if the data holds erased people. See {VARIABLE}.")
-        return (self.barred, self._key) if self.barred.size and self._key else None
+        return self._watch if self._barred else None
 
 
 class Server:

@@ -14,10 +14,8 @@ import pyarrow as pa
 
 from delible.disk import replacing
 from delible.errors import InputError
-from delible.evidence.barred import Barred
-from delible.evidence.key import Key
 from delible.exact.ids import TEXT
-from delible.store.lookalikes import erased_among
+from delible.store.lookalikes import Watch
 from delible.store.shards import ShardFile, shard_of
 from delible.store.table import Resources
 from delible.table.intake import Incoming, Part
@@ -75,9 +73,9 @@ def _overlapping(number: int, count: int, others: int) -> range:
 
 
 def split_incoming(
-    incoming: Incoming, shards: int, staging: Path, resources: Resources, watch: tuple[Barred, Key] | None = None
+    incoming: Incoming, shards: int, staging: Path, resources: Resources, watch: Watch | None = None
 ) -> tuple[ShardSplit, dict[str, bool]]:
-    """Read the incoming records. Also returns those of their ids that are barred, as `erased_among` does."""
+    """Read the incoming records. Also returns those of their ids that are barred, as `Watch.among` does."""
     shares, rows, erased = defaultdict(list), 0, dict[str, bool]()
     task = partial(_split_part, shards, None if incoming.resident else staging, watch)
     for placed, count, found in resources.executor.map(task, incoming.parts, "Reading"):
@@ -91,7 +89,7 @@ def split_incoming(
 
 
 def _split_part(
-    shards: int, spill: Path | None, watch: tuple[Barred, Key] | None, part: Part
+    shards: int, spill: Path | None, watch: Watch | None, part: Part
 ) -> tuple[list[tuple[int, Share]], int, dict[str, bool]]:
     placed: list[tuple[int, Share]] = []
     rows, erased = 0, dict[str, bool]()
@@ -99,7 +97,7 @@ def _split_part(
         own = _by_shard(records, shards)
         placed += zip(own, spilled(list(own.values()), spill, f"{part.number}-{number}"), strict=True)
         if watch:
-            erased |= erased_among(records[0], *watch)
+            erased |= watch.among(records[0])
         rows += len(records)
     return placed, rows, erased
 

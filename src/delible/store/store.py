@@ -1,6 +1,7 @@
 """`Store`: the verbs of the table workflow. Each checks its arguments and hands the work on."""
 
 import os
+import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -211,7 +212,8 @@ class Store:
         members = self._members() if moved is None else {ALONE: self._one("--moved")}
         if not (wanted := _ids(ids, ids_file, members)):
             log.warning("The list of ids is empty.")
-        asked = erasing.Request(wanted, request, paths[0], paths[1], dry_run, ignore_missing, name_people)
+        token = secrets.token_hex(16)
+        asked = erasing.Request(wanted, request, paths[0], paths[1], dry_run, ignore_missing, name_people, token)
         with self._resources() as resources, all_opened(members, resources) as transactions:
             return erasing.forget(transactions, asked)
 

@@ -106,9 +106,7 @@ class Transaction:
 
     def recover(self) -> None:
         """After a kill: finish an erasure, and undo any other change that had not taken effect."""
-        if self.folder.unfinished():
-            self.folder.sweep(None)
-            self.folder.clear_staging()
+        self.folder.clear_unfinished()
         manifest = self.folder.manifest()
         self.folder.clear_staging()
         if not (entry := self.log.pending()):

@@ -13,6 +13,7 @@ from delible.exact.partitions import part_count
 from delible.messages import counted, listed, log
 from delible.store.adding import remark_on_change
 from delible.store.building import Edit, ShardTask, rows_of, rows_without
+from delible.store.lookalikes import Watch
 from delible.store.searching import locate, returned_error
 from delible.store.shards import canonical
 from delible.store.snapshot import Snapshot, new_model
@@ -30,7 +31,7 @@ def update(transaction: Transaction, old: Snapshot, incoming: Incoming, complete
     history, resources, new = transaction.log, transaction.resources, old
     with transaction.staging() as staging:
         shards, spill = max(len(old.table.shards), part_count(incoming.rows)), None if incoming.resident else staging
-        split, erased = split_incoming(incoming, shards, staging, resources, (history.barred, history.key))
+        split, erased = split_incoming(incoming, shards, staging, resources, Watch.of(history))
         del incoming  # each form of the records is freed before the next is made
         skipped = _to_skip(old.table, erased, resources)
         edit, counts = _differences(old.table, split, skipped, complete, spill, resources)

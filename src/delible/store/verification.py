@@ -22,7 +22,7 @@ from delible.store import lookalikes
 from delible.store.crosscheck import crosscheck
 from delible.store.deriving import fitted
 from delible.store.members import ALONE, Member, within
-from delible.store.searching import find_barred
+from delible.store.searching import describe_run_together, find_barred
 from delible.store.shards import ShardFile, canonical, damaged_records, read_parquet, shard_of
 from delible.store.snapshot import Snapshot, load_snapshot
 from delible.store.table import Resources
@@ -140,8 +140,11 @@ class _Inspection:
         alike, _ = lookalikes.find_lookalikes(self._table, ids, self._resources)
         if doubtful := {id_: stored for id_, stored in alike.items() if id_ not in erased}:
             return False, f"The log has no erasure of {listed(doubtful)}.{lookalikes.describe(doubtful)}"
+        unknown = [id_ for id_ in ids if id_ not in erased]
+        if together := describe_run_together(self._table, unknown, self._resources):
+            return False, together
         remarks = [lookalikes.describe_twins(alike)] if alike else []
-        if unknown := [id_ for id_ in ids if id_ not in erased]:
+        if unknown:
             remarks.append(f"The log has no erasure of {listed(unknown)}. Check the spelling.")
         for name, categories in self._table.summary.categories.items():
             if mentioned := [id_ for id_ in ids if id_ in categories]:

@@ -125,6 +125,8 @@ class Boosted(Supervised):
         schema, vocabulary, classes = table.schema.inputs, _vocabulary(table), len(target.classes or ())
         task = {"objective": "multiclass", "num_class": classes} if classes > 2 else {"objective": "binary"}
         options, seed = dict(self.settings.model["options"]), self.settings.model["seed"] % 2**31
+        if len(records) * options["subsample"] < 1:  # LightGBM refuses an empty sample, which must not stop an erasure
+            options["subsample_freq"] = 0
         rounds, coded = options.pop("n_estimators"), [at for at, name in enumerate(schema.stored) if name in vocabulary]
         rows = lightgbm.Dataset(
             _features(records, schema, vocabulary), target.values(records), categorical_feature=coded
