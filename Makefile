@@ -3,13 +3,13 @@ DATA ?= data
 BENCH ?= speed
 BIN := .venv/bin
 
-.PHONY: demo test test-wheel test-oldest lint bench
+.PHONY: demo test test-wheel test-oldest lint docs bench
 
 demo: .venv/.has-core
 	$(BIN)/delible demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup --cov
 
 test-wheel:
 	PYTHON=$(PYTHON) .ci/wheel
@@ -25,6 +25,10 @@ lint: .venv/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The API reference, from the docstrings: open build/docs/index.html.
+docs: .venv/.has-dev
+	$(BIN)/python -W error:::pdoc -m pdoc --docformat numpy --no-show-source -o build/docs delible delible.audit delible.neural delible.report
 
 bench: .venv/.has-bench
 	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit reading scale serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)

@@ -1,6 +1,7 @@
 """The promise of an exact estimator, over its public verbs. A family runs it by subclassing `Contract`."""
 
 import copy
+import gc
 import inspect
 import pickle
 import sys
@@ -9,9 +10,11 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn
 from sklearn.base import clone, is_classifier, is_regressor
@@ -84,6 +87,21 @@ def pick(array, index):
 
 def outputs(model, X):
     return [getattr(model, name)(X).tolist() for name in OUTPUTS if hasattr(model, name)]
+
+
+def kept_bytes(root):
+    """All the text and arrays that an object leads to."""
+    seen, waiting, found = set(), [root], []
+    while waiting:
+        if id(one := waiting.pop()) in seen or isinstance(one, type | ModuleType | FunctionType):
+            continue
+        seen.add(id(one))
+        if isinstance(one, np.ndarray):
+            found.append(one.tobytes())
+        elif isinstance(one, str | bytes | pa.Array | pa.RecordBatch):
+            found.append(pickle.dumps(one))
+        waiting += [*gc.get_referents(one), *(one if isinstance(one, dict) else ())]
+    return b"".join(found)
 
 
 def watched(call, watch):
@@ -188,6 +206,20 @@ class Contract:
         ledger = self.ledger(2000)
         assert sum(ledger.forget(id_).refit for id_ in range(100)) <= self.most_refits
         ledger.check()
+
+    def test_spare_room_holds_nothing_of_freed_memory(self, monkeypatch):
+        """That may be someone who is erased later, and no erasure would reach them."""
+        self.ledger(300).forget(0)  # numba must not compile with the stand-in
+        empty = np.empty
+
+        def used_before(*arguments, **options):
+            if not (array := empty(*arguments, **options)).dtype.hasobject:
+                array.reshape(-1, order="A").view(np.uint8)[:] = ord("!")
+            return array
+
+        monkeypatch.setattr(np, "empty", used_before)
+        (ledger := self.ledger(300)).forget(0)
+        assert b"!" * 8 not in kept_bytes(ledger.model)
 
     def test_a_pickle_is_that_of_a_model_that_never_had_the_person(self):
         ledger = self.ledger(120)

@@ -1,6 +1,7 @@
 """The public interface is what `interface.txt` lists, so nothing joins or leaves it by accident.
 
-A release may add to that file, and may never take from it. `python -m tests.test_interface` prints the current one.
+That file only grows. When a signature, a command or an object gains something, its new line is added and the old one
+stays, so that the old promise is still checked. `python -m tests.test_interface` adds the new lines.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import pytest
 import typer
 
 import delible
@@ -38,11 +40,17 @@ SESSION = [
     f"neural obfuscate {NETWORK} --weights a.safetensors -o c.safetensors",
     f"neural logits {NETWORK} --weights a.safetensors -o logits.npz",
     f"neural compare {REQUEST} --unseen mine.py:unseen --methods shrink",
+    f"neural features {NETWORK} -o features.parquet",
+    f"neural tune {NETWORK} --weights a.safetensors --holdout mine.py:unseen --trials 1 -o plan.json",
     f"audit {REQUEST} --unseen mine.py:unseen",
     f"neural sisa fit {NETWORK} --ensemble e --shards 2 --slices 1",
     f"neural sisa forget {NETWORK} 1 --ensemble e",
     *(f"neural sisa {verb} {NETWORK} --ensemble e" for verb in ("add", "verify")),
+    "neural sisa log --ensemble e",
 ]
+LISTED = Path(__file__).with_name("interface.txt")
+# Defaults that are now chosen from the other arguments. They are as before without a pretrained start or a loss.
+WIDENED = {"method='shrink'": "method=None", "keep=cross_entropy": "keep=None"}
 NAMED_BY_DATA = {"means", "deviations", "kinds", "blanks", "attacks", "rare_categories"}
 
 
@@ -73,7 +81,7 @@ def python_names():
 def flags():
     for name, command in commands(typer.main.get_command(app)):
         names = [flag for one in command.params for flag in one.opts + one.secondary_opts if flag.startswith("-")]
-        yield f"delible {name} {' '.join(sorted(names))}"
+        yield " ".join(["delible", name, *sorted(names)])
 
 
 def keys(value, path):
@@ -104,9 +112,46 @@ def listing():
     return list(dict.fromkeys([*python_names(), *flags(), *json_keys()]))
 
 
-def test_the_interface_is_the_listed_one():
-    assert listing() == Path(__file__).with_name("interface.txt").read_text(encoding="utf-8").splitlines()
+def parts(line):
+    """What a line is about, what may be given by position, and what by name."""
+    if line.endswith(")"):
+        name, _, parameters = line[:-1].partition("(")
+        by_position, _, by_name = f", {parameters}".partition(", *, ")
+        return name, [one for one in by_position.split(", ") if one], set(by_name.split(", ")) - {""}
+    name, _, rest = re.match(r"(.*?)(: | (?=-)|$)(.*)", line).groups()
+    return name, [], set(rest.split())
+
+
+def keeps(new, old):
+    (name, ordered, named), (old_name, old_ordered, old_named) = parts(new), parts(old)
+    old_named = {WIDENED.get(one, one) for one in old_named}
+    optional = all("=" in one for one in [*ordered[len(old_ordered) :], *(named - old_named if "(" in new else ())])
+    return name == old_name and ordered[: len(old_ordered)] == old_ordered and old_named <= named and optional
+
+
+def test_the_interface_is_listed_and_keeps_all_that_ever_was():
+    current, listed = listing(), LISTED.read_text(encoding="utf-8").splitlines()
+    assert [line for line in current if line not in listed] == []
+    assert [old for old in set(listed) - set(current) if not any(keeps(new, old) for new in current)] == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"),
+    [
+        ("f(a, *, b=1)", "f(a, c=None, *, b=1, d=2)", True),
+        ("f(a, *, b=1)", "f(c, a, *, b=1)", False),
+        ("f(a, *, b=1)", "f(a, *, b=2)", False),
+        ("f(a, *, b=1)", "f(a, *, b=1, c)", False),
+        ("delible fit --a -k", "delible fit --a --b -k", True),
+        ("delible fit --a -k", "delible fit --b -k", False),
+        ("json fit: a b", "json fit: a", False),
+        ("json fit: a b", "json show: a b", False),
+    ],
+)
+def test_a_break_is_told_from_an_addition(old, new, kept):
+    assert keeps(new, old) == kept
 
 
 if __name__ == "__main__":
-    print(*listing(), sep="\n")
+    lines = dict.fromkeys([*LISTED.read_text(encoding="utf-8").splitlines(), *listing()])
+    LISTED.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

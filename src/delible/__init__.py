@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from delible.sharded import Sharded
     from delible.store.store import Store
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DivideKMeans",
     "EmptyClusterWarning",

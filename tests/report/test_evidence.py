@@ -22,7 +22,8 @@ def test_it_counts_each_real_erasure_once_and_holds_no_profile(tmp_path):
     for store in stores:
         store.add(customers()[:1], readmit=True)
         store.update(customers(seed=1)[:100], complete=True)
-    assert folder.report(page := tmp_path / "page.html", evidence=True)
+    page = tmp_path / "page.html"
+    assert folder.report(page, evidence=True)
     for text in ("Verified. All 11 checks passed", " 7 people erased", "bit for bit", "does not cover"):
         assert text in first_screen(page)
     assert not any(text in page.read_text() for text in ("spend", "Oslo", "person-"))

@@ -1,38 +1,20 @@
 """A store that is kept open: it serves predictions without waiting, and keeps nothing of the erased."""
 
-import gc
 import pickle
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import FunctionType, ModuleType
 
-import numpy as np
-import pyarrow as pa
 import pytest
 
 from delible import Store, StoreError
 from delible.store import shards, transaction, verification
 from delible.store.transaction import Transaction
+from tests.contract import kept_bytes
 from tests.store.faults import copy_of
 from tests.store.support import assert_fresh, customers, run
 
 ROW = {"id": "new", "spend": 10.0, "visits": 2, "city": "Ultima Thule", "member": True, "joined": "2024-05-01"}
-
-
-def kept_bytes(root):
-    """All the text and arrays that an object leads to."""
-    seen, waiting, found = set(), [root], []
-    while waiting:
-        if id(one := waiting.pop()) in seen or isinstance(one, type | ModuleType | FunctionType):
-            continue
-        seen.add(id(one))
-        if isinstance(one, np.ndarray):
-            found.append(one.tobytes())
-        elif isinstance(one, str | bytes | pa.Array | pa.RecordBatch):
-            found.append(pickle.dumps(one))
-        waiting += [*gc.get_referents(one), *(one if isinstance(one, dict) else ())]
-    return b"".join(found)
 
 
 @pytest.fixture

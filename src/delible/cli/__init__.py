@@ -1,5 +1,6 @@
 """The command line. Each command is one library call, imported only when it runs."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -34,7 +35,8 @@ for _command in (
 
 _networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and unlearn PyTorch classifiers.")
 app.add_typer(_networks, name="neural")
-for _network_command in (*neural.COMMANDS, audit.compare, tuning.tune):
+_network_commands: list[Callable[..., None]] = [*neural.COMMANDS, audit.compare, tuning.tune]
+for _network_command in _network_commands:
     _networks.command(cls=Command)(guarded(_network_command))
 _networks.add_typer(sisa.sisa, name="sisa")
 

@@ -1,6 +1,6 @@
 """`delible neural train`, `unlearn`, `obfuscate`, `logits` and `features`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -218,4 +218,4 @@ def features(
     )
 
 
-COMMANDS = [train, unlearn, obfuscate, logits, features]
+COMMANDS: list[Callable[..., None]] = [train, unlearn, obfuscate, logits, features]

@@ -54,14 +54,14 @@ def band_size(rows: int, clusters: int) -> int:
 
 def new_bands(iterations: int, capacity: int, clusters: int, width: int) -> Bands:
     return Bands(
-        standings=np.empty((iterations, capacity), STANDING),
+        standings=np.zeros((iterations, capacity), STANDING),
         reaches=np.zeros(iterations),
         tops=np.zeros(iterations),
         depths=np.zeros(iterations, np.int64),
         ends=np.zeros((iterations, _LAYERS), np.int64),
-        anchors=np.empty((iterations, _LAYERS, clusters, width)),
-        drifts=np.empty((iterations, _LAYERS, clusters), np.float32),
-        spare=np.empty(capacity, STANDING),
+        anchors=np.zeros((iterations, _LAYERS, clusters, width)),
+        drifts=np.zeros((iterations, _LAYERS, clusters), np.float32),
+        spare=np.zeros(capacity, STANDING),
         targets=new_targets(clusters, width),
     )
 

@@ -61,14 +61,14 @@ def allocate(slots: int, sample: np.ndarray, narrow: bool = False) -> Points:
         shift[:width] = origin
         origin, power = shift[:width].astype(np.float64), min(max(power, -60), 120)
     return Points(
-        wide=np.empty((0 if narrow else slots, width)),
-        sketch=np.empty(slots * width + 4, np.float32)[:-4].reshape(slots, width),  # it is read 4 columns at a time
-        lengths=np.empty(slots, np.float32),
+        wide=np.zeros((0 if narrow else slots, width)),
+        sketch=np.zeros(slots * width + 4, np.float32)[:-4].reshape(slots, width),  # it is read 4 columns at a time
+        lengths=np.zeros(slots, np.float32),
         origin=origin,
         shift=shift,
         scale=2.0**power,
         keys=np.zeros(slots, np.uint64),
-        weights=np.empty(0),
+        weights=np.zeros(0),
         most_copies=1.0,
         alive=np.zeros(slots, np.bool_),
     )

@@ -41,7 +41,7 @@ class Rules(NamedTuple):
 class QuantizedRun(Run):
     def __init__(self, settings: Settings, width: int, name: str) -> None:
         super().__init__(settings, width, name)
-        self._extras = (salt(settings.seed, f"{name}/phase"), np.empty(width), np.empty((2, PLACES), np.int64))
+        self._extras = (salt(settings.seed, f"{name}/phase"), np.zeros(width), np.empty((2, PLACES), np.int64))
 
     def advance(self, source: RowSource, iteration: int) -> int:
         settings = self.settings

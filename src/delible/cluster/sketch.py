@@ -31,11 +31,11 @@ def new_targets(clusters: int, width: int) -> Targets:
     padded = -(-clusters // _GROUP) * _GROUP
     return Targets(
         centres=np.zeros((clusters, width)),
-        drift=np.empty(clusters, np.float32),
+        drift=np.zeros(clusters, np.float32),
         factors=np.zeros((-(-width // _RUN), padded, _RUN), np.float32),
         biases=np.zeros(padded, np.float32),
-        doubts=np.empty(clusters, np.float32),
-        scores=np.empty((padded, TILE), np.float32),
+        doubts=np.zeros(clusters, np.float32),
+        scores=np.zeros((padded, TILE), np.float32),
     )
 
 

@@ -37,14 +37,14 @@ def new_trace(shape: tuple[int, int], window: Window, columns: int, room: int, b
     return Trace(
         current=np.zeros(shape),
         size=0,
-        centres=np.empty((room, clusters, width)),
-        sums=np.empty((room, clusters, window.high - window.low, columns), np.int64),
+        centres=np.zeros((room, clusters, width)),
+        sums=np.zeros((room, clusters, window.high - window.low, columns), np.int64),
         low=window.low,
-        counts=np.empty((room, clusters), np.int64),
-        means=np.empty((room, clusters, width)),
-        weights=np.empty((room, clusters)),
-        changed=np.empty((room, clusters), np.bool_),
-        step=np.empty(clusters, np.float32),
+        counts=np.zeros((room, clusters), np.int64),
+        means=np.zeros((room, clusters, width)),
+        weights=np.zeros((room, clusters)),
+        changed=np.zeros((room, clusters), np.bool_),
+        step=np.zeros(clusters, np.float32),
         bands=new_bands(room, band_capacity, clusters, width) if band_capacity else no_bands(room),
     )
 

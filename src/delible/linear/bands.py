@@ -31,7 +31,7 @@ class Band:
         self._slacks, self._stamps = self._first_slacks.copy(), np.zeros(len(order), np.uint8)
         self._marks, self._distances, self._marked = np.zeros((_MARKS, len(factor))), np.zeros(_MARKS), 1
         self._head, self._changes = 0, 0
-        self._chosen, self._chosen_slots = np.empty((2, len(order)), np.uint32)
+        self._chosen, self._chosen_slots = np.zeros((2, len(order)), np.uint32)
         self._count, self._added = 0, np.empty(0, np.uint32)
 
     @staticmethod

@@ -125,6 +125,7 @@ class Case:
         """`models` are by role, as `audit` names them. The people and the records at risk get their ids."""
         first, (forgotten, unseen, retained) = models["candidate"][0], self._sets
         grouped = by_person and self._people.max() + 1 < len(self._people)
+        outputs: dict[str, Any] = {role: [one.logits for one in some] for role, some in models.items()}
         result = audit(
             labels=first.labels,
             forgotten=forgotten,
@@ -135,7 +136,7 @@ class Case:
                 name: {role: [one.probes[name] for one in models[role]] for role in models} for name in first.probes
             },
             seed=self.seed,
-            **{role: [one.logits for one in some] for role, some in models.items()},
+            **outputs,
             **options,
         )
         ids = [self.data.owners[at] for at in self._rows[forgotten]]

@@ -8,7 +8,7 @@ import numpy as np
 Options = dict[str, Any]
 Trial = dict[str, Any]  # a method, its options, and what came of them
 _PUSH = (0.01, 0.35)  # the share of the epochs in which the forgotten records are pushed on
-_RANGES = {
+_RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "finetune": {"weight_decay": (0.01, 3)},
     "shrink": {"factor": (0.05, 0.9)},
     "rewind": {"factor": (0.1, 0.9)},

@@ -33,7 +33,11 @@ def amount(value: float | str | None, share: bool = False) -> str:
         return "<1%" if 0 < value < 0.005 else ">99%" if 0.995 <= value < 1 else f"{value:.0%}"
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.3g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+    return f"{value:{_grouping(value)}.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def _grouping(value: float) -> str:
+    return "," * (abs(value) >= 10_000)  # four digits may be a year
 
 
 def _pick(values: Result, column: str, category: str | None) -> Any:
@@ -106,7 +110,7 @@ def describe_quality(shown: Result) -> list[str]:
 def driver_values(driver: Result) -> list[str]:
     if driver["kind"] == "boolean":
         return ["yes" if value else "no" for value in driver["values"]]
-    return [shortened(value, 32) if isinstance(value, str) else f"{value:,.10g}" for value in driver["values"]]
+    return [shortened(one, 32) if isinstance(one, str) else f"{one:{_grouping(one)}.10g}" for one in driver["values"]]
 
 
 def describe_driver(shown: Result, driver: Result) -> str:
@@ -129,4 +133,4 @@ def describe_entry(entry: Result) -> str:
         "repair": "Repaired" + ", and began a new chain" * bool(entry.get("unchecked")),
     }
     extras = "".join(f", {counts[key]:,} {label}" for key, label in _EXTRAS.items() if counts[key])
-    return texts.get(action, action) + extras
+    return texts.get(action, str(action)) + extras

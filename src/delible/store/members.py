@@ -46,7 +46,7 @@ def find_stores(root: Path) -> dict[str, Path]:
     """By name. Links are followed, and a folder that cannot be read is an error: a store passed over keeps people."""
     if not root.is_dir() or (top := Folder(root)).is_store() or top.unfinished():
         return {ALONE: root}
-    stores, others, seen = {}, [], set()
+    stores, others, seen = dict[str, Path](), [], set()
     for folder, inner, files in os.walk(root, onerror=_raise, followlinks=True):
         path, real = Path(folder), os.path.realpath(folder)
         name = path.relative_to(root).as_posix()

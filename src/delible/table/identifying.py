@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from delible.exact.ids import TEXT, hash_ids
 from delible.readers.chunk import fold
 
 _SAMPLE = 200
@@ -27,7 +28,7 @@ _MOMENT = re.compile(r"1\d{9}(\d{3}){0,3}|(19|20)\d{10}(\d\d)?")
 class Owners:
     """Whose a column's least values are. That sample does not depend on the rows' order, and samples add up."""
 
-    values: dict[Any, tuple[Any, int]] = field(default_factory=dict)  # the one owner or None, and the rows
+    values: dict[Any, tuple[Any, int]] = field(default_factory=dict)  # the one owner's hash or None, and the rows
     least: float = math.inf  # of digits; −inf if some numbers cannot be labels
     most: float = 0.0
 
@@ -55,7 +56,8 @@ def owners_of(values: pa.Array, ids: pa.Array) -> Owners:
     one_row[places] = np.arange(len(places))
     owners = ids.take(one_row)
     shared = np.bincount(places, pc.not_equal(owners.take(places), ids).to_numpy(zero_copy_only=False)) > 0
-    found_rows = zip(distinct.to_pylist(), owners.to_pylist(), shared, np.bincount(places).tolist(), strict=True)
+    hashed = hash_ids(owners.cast(TEXT)).tolist()  # so that no id leaves a worker
+    found_rows = zip(distinct.to_pylist(), hashed, shared, np.bincount(places).tolist(), strict=True)
     return Owners({value: (None if several else owner, rows) for value, owner, several, rows in found_rows})
 
 

@@ -42,5 +42,5 @@ class Live:
 def load(table: Table, resources: Resources, batch: Batcher) -> Batch:
     """All rows, in an order that depends on nothing but the rows."""
     ids, *others = zip(*table.map(lambda shard: batch(shard.records()), resources, "Loading"), strict=True)
-    values, *more = (None if parts[0] is None else np.concatenate(parts) for parts in others)
-    return Batch(pa.concat_arrays(ids), values, *more)
+    columns: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in others]
+    return Batch(pa.concat_arrays(ids), *columns)
