@@ -68,6 +68,7 @@ def warm_up() -> None:
             model.forget(id_)
         model.forget([100, 101])
         model.score(rows)
+    delible.KMeans(12).fit(np.tile(rows, (30, 1)))  # large enough for the seeding to screen its rows
 
 
 def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

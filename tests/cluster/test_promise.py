@@ -69,7 +69,7 @@ def test_any_history_equals_a_fresh_fit(algorithm, data):
 
 
 @every_algorithm
-@pytest.mark.parametrize(("band", "width", "clusters"), [(None, 2, 5), (None, 40, 20), (40, 9, 4)])
+@pytest.mark.parametrize(("band", "width", "clusters"), [(None, 2, 5), (None, 40, 20), (40, 9, 4), (600, 9, 4)])
 def test_a_long_stream_stays_exact_at_every_step(algorithm, band, width, clusters, monkeypatch):
     if band:  # so that bands fill up and wear out
         monkeypatch.setattr("delible.cluster.run.band_size", lambda rows, clusters: band)
@@ -85,9 +85,22 @@ def test_a_long_stream_stays_exact_at_every_step(algorithm, band, width, cluster
     assert band or refits < (30 if width == 2 or algorithm is KMeans else 200)
 
 
+@pytest.mark.parametrize("band", [150, 900])
+def test_a_stream_stays_exact_where_the_bands_are_sifted(band, monkeypatch):
+    monkeypatch.setattr("delible.cluster.run.band_size", lambda rows, clusters: band)
+    X = blobs(1000, width=bands._SIFT_FROM // 25, clusters=3, spread=2)
+    model, passes = KMeans(25, max_iter=5).fit(X[:800]), 0
+    for step in range(200):
+        passes += model.forget(step).refit
+        if step % 3 == 0:
+            model.add(X[800 + step : 801 + step], ids=[800 + step])
+        assert model.verify()
+    assert passes < 200 if band < 800 else passes < 100
+
+
 def test_kmeans_answers_nearly_every_deletion_without_a_pass():
-    model = KMeans(4, max_iter=10).fit(blobs(20_000))
-    assert bands.band_size(20_000, 4) < 20_000 / 4
+    model = KMeans(4, max_iter=10).fit(blobs(40_000))
+    assert bands.band_size(40_000, 4) < 40_000 / 4
     assert sum(model.forget(id_).refit for id_ in range(500)) < 10
     assert model.verify()
 

@@ -8,6 +8,9 @@ layer. Drift grows like the square root of the number of deletions, so the large
 touched. When the first layer's drift passes the reach, the band is spent and all rows must be swept again.
 A band that holds all rows, as it does when clusters are small, has no end to its reach.
 
+Each move to a new layer costs a margin the largest drift anywhere, and those costs add up faster than any centre
+drifts. So where ranking a row is dear, tails are *sifted*: only the standings that have no margin left move on.
+
 Bands remember old centres, which is history. They are scratch memory: never saved or fingerprinted.
 """
 
@@ -17,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.cluster.margins import STANDING, UP, WIDEST, eroded, margin_of, measure_drift, rank_strictly, two_largest
+from delible.cluster.margins import STANDING, UP, WIDEST, drift_of, eroded, margin_of, rank_strictly, two_largest
 from delible.cluster.nearest import BATCH, Due, rank_due
 from delible.cluster.points import Points, copy
 from delible.cluster.sketch import Targets, aim, new_targets
@@ -25,6 +28,7 @@ from delible.cluster.tally import Tally
 from delible.compute.jit import helper, inline, pinned
 
 _LAYERS = 8
+_SIFT_FROM = 4000  # values in the centres
 _GRADES = 64  # layers are sorted only into grades, four for each halving of the margin
 
 
@@ -49,7 +53,7 @@ def band_size(rows: int, clusters: int) -> int:
     some multiple of m² deletions. With m near √rows, the sweeps that renew it cost a constant a deletion.
     The more clusters there are, the further a deletion moves one, so bands grow with them while memory allows.
     """
-    return min(rows, int(max(24 * rows**0.5, min(3 * clusters * rows**0.5, 100_000))))
+    return min(rows, int(max(48 * rows**0.5, min(3 * clusters * rows**0.5, 100_000))))
 
 
 def new_bands(iterations: int, capacity: int, clusters: int, width: int) -> Bands:
@@ -181,34 +185,57 @@ def _is_safe(bands: Bands, iteration: int, layer: int) -> bool:
 def _unsafe_layer(points: Points, bands: Bands, iteration: int, centres: np.ndarray, step: np.ndarray) -> int:
     """The first layer that is not safe at `centres`, or the depth. From there on, drifts are measured anew."""
     depth = unsafe = bands.depths[iteration]
+    sift = centres.size >= _SIFT_FROM
     for layer in range(depth):
         drift = bands.drifts[iteration, layer]
         for centre in range(len(step)):
             drift[centre] = (drift[centre] + step[centre]) * UP
-        if unsafe < depth or not _is_safe(bands, iteration, layer):
-            measure_drift(bands.anchors[iteration, layer], centres, points.scale, drift)
+        if sift or unsafe < depth or not _is_safe(bands, iteration, layer):
+            for centre in range(len(step)):
+                if not sift or step[centre]:
+                    drift[centre] = drift_of(bands.anchors[iteration, layer], centres, centre, points.scale)
             if unsafe == depth and not _is_safe(bands, iteration, layer):
                 unsafe = layer
     return unsafe
 
 
 @inline
-def _pop_tail(bands: Bands, iteration: int, unsafe: int) -> int:
-    """Move a layer's tail and all later layers to the spare standings, margins eroded. Returns how many."""
+def _layers_to_keep(ends: np.ndarray, depth: int) -> int:
+    """When all layers are in use, the last ones merge, back to one that is much larger than they are."""
+    kept = min(depth, _LAYERS - 1)
+    while depth == _LAYERS and kept > 1 and ends[kept - 1] - ends[kept - 2] <= 2 * (ends[depth - 1] - ends[kept - 1]):
+        kept -= 1
+    return kept
+
+
+@inline
+def _pop_tails(bands: Bands, iteration: int, unsafe: int, sift: bool) -> int:
+    """Move standings from the unsafe layer on to the spare ones, margins eroded. Returns how many."""
     standings, ends, top = bands.standings[iteration], bands.ends[iteration], bands.tops[iteration]
-    limit = _grade(_danger(bands, iteration, unsafe), top) if unsafe < _LAYERS - 1 else 0
-    start, cut, depth = ends[unsafe - 1] if unsafe else 0, ends[unsafe], bands.depths[iteration]
-    while cut > start and _grade(margin_of(standings[np.uint64(cut - 1)]), top) >= limit:
-        cut -= 1
-    for layer in range(unsafe, depth):
-        drift = bands.drifts[iteration, layer]
-        largest, _ = two_largest(drift)
-        for at in range(cut if layer == unsafe else ends[layer - 1], ends[layer]):
-            standing, moved = standings[np.uint64(at)], bands.spare[np.uint64(at - cut)]
+    depth = bands.depths[iteration]
+    kept = _layers_to_keep(ends, depth) if sift else min(unsafe + 1, _LAYERS - 1)
+    first, count = min(unsafe, kept), 0
+    end = filled = ends[first - 1] if first else 0
+    for layer in range(first, depth):
+        start, end, drift = end, ends[layer], bands.drifts[iteration, layer]
+        cut, largest = end if layer < kept else start, two_largest(drift)[0]
+        limit = _grade(_danger(bands, iteration, layer), top)
+        while cut > start and _grade(margin_of(standings[np.uint64(cut - 1)]), top) >= limit:
+            cut -= 1
+        for at in range(start, cut if filled < start else start):
+            _copy(standings[np.uint64(at)], standings[np.uint64(filled + at - start)])
+        filled += cut - start
+        for at in range(cut, end):
+            standing, moved = standings[np.uint64(at)], bands.spare[np.uint64(count)]
             moved.row, moved.label, moved.rival = standing.row, standing.label, standing.rival
             moved.to_rival, moved.to_rest = eroded(standing, drift, largest)
-    count, ends[unsafe] = ends[depth - 1] - cut, cut
-    bands.depths[iteration] = unsafe + (cut > start or unsafe == 0)
+            if sift and layer < kept:
+                _copy(standing, standings[np.uint64(filled)])
+                stays = margin_of(moved) > 0
+                filled, count = filled + stays, count - stays
+            count += 1
+        ends[layer] = filled
+    bands.depths[iteration] = kept - (kept > 1 and ends[kept - 1] == ends[kept - 2])
     return count
 
 
@@ -231,9 +258,10 @@ def move_band(points: Points, bands: Bands, iteration: int, move: Move) -> bool:
     if not _danger(bands, iteration, 0) < bands.reaches[iteration]:
         bands.depths[iteration] = 0
         return False
-    count = _pop_tail(bands, iteration, unsafe)
-    _rank_spent(points, bands, count, move)
-    _push_layer(bands, iteration, count, move.centres)
+    count = _pop_tails(bands, iteration, unsafe, move.centres.size >= _SIFT_FROM)
+    if count:
+        _rank_spent(points, bands, count, move)
+        _push_layer(bands, iteration, count, move.centres)
     return True
 
 

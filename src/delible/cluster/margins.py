@@ -63,14 +63,20 @@ def rank_strictly(points: Points, row: int, centres: np.ndarray) -> tuple[int, i
     return label, rival, _margin(best, second, points.scale), _margin(best, third, points.scale)
 
 
+@inline
+def drift_of(old: np.ndarray, new: np.ndarray, centre: int, scale: float) -> Any:
+    """An upper bound on how far a centre moved: zero only if it did not."""
+    squared, differs = separation(old, new, centre)
+    return np.float32(math.sqrt(squared) * scale * UP + _UNDERFLOW if differs else 0.0)
+
+
 @helper
 def measure_drift(old: np.ndarray, new: np.ndarray, scale: float, drift: np.ndarray) -> bool:
-    """Upper bounds on how far each centre moved: zero only if it did not. True if any did."""
+    """Each centre's drift. True if any moved."""
     moved = False
     for centre in range(len(drift)):
-        squared, differs = separation(old, new, centre)
-        drift[centre] = math.sqrt(squared) * scale * UP + _UNDERFLOW if differs else 0.0
-        moved |= differs
+        drift[centre] = drift_of(old, new, centre, scale)
+        moved |= drift[centre] != 0
     return moved
 
 

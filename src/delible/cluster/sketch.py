@@ -12,7 +12,6 @@ from delible.compute.simd import LANES, item, load16, muladd, splat, store
 TILE = 16  # rows, one a lane
 #: More than all that the sketch's floor can add to a distance.
 FLOOR_ERROR = np.float32(1e4 * SKETCH_FLOOR)
-_GROUP = 4  # centres scored together
 _RUN = 32  # columns summed in one go; shorter runs have a smaller error bound
 
 
@@ -28,7 +27,7 @@ class Targets(NamedTuple):
 
 
 def new_targets(clusters: int, width: int) -> Targets:
-    padded = -(-clusters // _GROUP) * _GROUP
+    padded = max(4, clusters + clusters % 2)  # they are scored in fours and sixes
     return Targets(
         centres=np.zeros((clusters, width)),
         drift=np.zeros(clusters, np.float32),
@@ -76,8 +75,8 @@ def score_tile(points: Points, all_starts: Any, first: int, targets: Targets) ->
 
     A score is a lower bound on the squared distance, less the row's own squared length and its share of the error.
     """
-    sketch, factors, scores = points.sketch, targets.factors, targets.scores
-    width, centres = sketch.shape[1], factors.shape[1]
+    sketch, scores = points.sketch, targets.scores
+    width, centres = sketch.shape[1], len(scores)
     starts, columns = simd.stack(16, np.int64), simd.stack(512, np.float32)
     for lane in range(0, TILE, LANES):
         store(starts, lane, LANES, simd.load(all_starts, first + lane, LANES))
@@ -93,18 +92,35 @@ def score_tile(points: Points, all_starts: Any, first: int, targets: Targets) ->
         for column in range(0 if len(points.wide) else count):
             lanes = load16(columns, column * TILE, TILE) - splat(item(points.shift, run + column))
             store(columns, column * TILE, TILE, lanes * splat(np.float32(points.scale)))
-        for group in range(0, centres, _GROUP):
-            s0 = s1 = s2 = s3 = splat(np.float32(0))
-            for column in range(count):
-                lanes, at = load16(columns, column * TILE, TILE), run * centres + group * _RUN + column
-                s0 = muladd(splat(item(factors, at)), lanes, s0)
-                s1 = muladd(splat(item(factors, at + _RUN)), lanes, s1)
-                s2 = muladd(splat(item(factors, at + 2 * _RUN)), lanes, s2)
-                s3 = muladd(splat(item(factors, at + 3 * _RUN)), lanes, s3)
-            at = group * TILE
-            for products in (s0, s1, s2, s3):
-                store(scores, at, TILE, load16(scores, at, TILE) + products)
-                at += TILE
+        group = 0
+        while group < centres:
+            at = run * centres + group * _RUN
+            if centres - group == 4 or centres - group == 8:
+                group += _add_products(columns, count, targets, (at, group), False)
+            else:
+                group += _add_products(columns, count, targets, (at, group), True)
+
+
+@inline
+def _add_products(columns: Any, count: int, targets: Targets, place: tuple[int, int], six: bool) -> int:
+    """Add a run's products to the scores of four centres or six: as many sums as AVX2 has registers for."""
+    factors, scores, (first, centre) = targets.factors, targets.scores, place
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(np.float32(0))
+    for column in range(count):
+        lanes, at = load16(columns, column * TILE, TILE), first + column
+        s0 = muladd(splat(item(factors, at)), lanes, s0)
+        s1 = muladd(splat(item(factors, at + _RUN)), lanes, s1)
+        s2 = muladd(splat(item(factors, at + 2 * _RUN)), lanes, s2)
+        s3 = muladd(splat(item(factors, at + 3 * _RUN)), lanes, s3)
+        if six:
+            s4 = muladd(splat(item(factors, at + 4 * _RUN)), lanes, s4)
+            s5 = muladd(splat(item(factors, at + 5 * _RUN)), lanes, s5)
+    size, at = 6 if six else 4, centre * TILE
+    for products in (s0, s1, s2, s3, s4, s5):
+        if at < (centre + size) * TILE:
+            store(scores, at, TILE, load16(scores, at, TILE) + products)
+        at += TILE
+    return size
 
 
 @inline
