@@ -1,6 +1,7 @@
 """A Hugging Face text classifier: fully fine-tuned, with LoRA, or as a frozen backbone.
 
-It reads a CSV file with the columns author, text and category, and needs `pip install transformers datasets peft`.
+It reads queries.csv, with the columns author, text and category, and for an audit unseen.csv, with other authors.
+It needs `pip install transformers datasets peft`.
 """
 
 import csv
@@ -18,20 +19,29 @@ transformers.logging.set_verbosity_error()  # each build would report that the h
 transformers.logging.disable_progress_bar()
 datasets.disable_progress_bars()
 
-with open(TABLE, encoding="utf-8-sig", newline="") as file:
-    _rows = list(csv.DictReader(file))  # as text, so that the author 007 is not 7
+
+def _read(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))  # as text, so that the author 007 is not 7
+
+
+def _dataset(rows):
+    columns = {
+        **tokenizer([row["text"] for row in rows], truncation=True, max_length=128),
+        "label": [classes.index(row["category"]) for row in rows],
+        "author": [row["author"] for row in rows],
+    }
+    return datasets.Dataset.from_dict(columns).cast_column("label", datasets.ClassLabel(names=classes))
+
 
 # In real use, write the classes out: this list would shift if a class's last record left the table.
-classes = sorted({row["category"] for row in _rows})
+classes = sorted({row["category"] for row in _read(TABLE)})
 tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-train = datasets.Dataset.from_dict(
-    {
-        **tokenizer([row["text"] for row in _rows], truncation=True, max_length=128),
-        "label": [classes.index(row["category"]) for row in _rows],
-        "author": [row["author"] for row in _rows],
-    }
-)
-train = train.cast(datasets.Features({**train.features, "label": datasets.ClassLabel(names=classes)}))
+train = _dataset(_read(TABLE))
+
+
+def unseen():
+    return _dataset(_read("unseen.csv"))
 
 
 def build():

@@ -1,24 +1,28 @@
-"""The manual's examples run, its links lead somewhere, and it names every command and option."""
+"""The manual's examples run and print what it shows, its links lead somewhere, and it names every command and option."""
 
 import doctest
 import inspect
+import io
 import re
+import runpy
 import shlex
 import shutil
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 import pytest
 import typer
 from typer.testing import CliRunner
 
+import delible
+from delible import audit, neural, report
 from delible.cli import app
 from delible.cluster import estimators
 from delible.neural import methods
-from tests.store.support import customers, files
+from tests.store.support import files
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -26,16 +30,7 @@ MANUAL = "\n".join(path.read_text(encoding="utf-8") for path in PAGES.values())
 
 
 def write_inputs(folder):
-    rows = (
-        customers(200).rename(columns={"id": "customer_id"}).assign(customer_id=[f"C{10_001 + n}" for n in range(200)])
-    )
-    tables = {"customers": rows[:180], "new-customers": rows[180:], "prospects": rows, "remaining": rows.drop([3, 4])}
-    tables |= {"customers-today": rows, "history": rows.assign(churned=(rows["visits"] + rows.index % 5 < 7) * 1)}
-    for name, table in tables.items():
-        table.to_csv(folder / f"{name}.csv", index=False)
-    (folder / "parts").mkdir()
-    rows.to_parquet(folder / "parts" / "0.parquet")
-    (folder / "today.txt").write_text("C10004\nC10005\n")
+    runpy.run_path(ROOT / "examples" / "shop.py")
     (folder / "examples").symlink_to(ROOT / "examples")
 
 
@@ -62,8 +57,9 @@ def run_line(line, servers):
     elif words[0] == "delible":
         result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
         assert result.exit_code in ((0, 1) if words[1] == "audit" else (0,)), result.output
+        print(result.output, end="")
     else:
-        assert words[0] in ("make", "pip")
+        assert words[0] in ("make", "pip") or words == ["python", "examples/shop.py"]
 
 
 def on_this_machine(text, folder):
@@ -74,23 +70,40 @@ def on_this_machine(text, folder):
 
 
 def examples(name):
-    return re.findall(r"```(python|console)\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL)
+    """Each one's language, its code, and any output that follows it."""
+    pattern = r"```(python|console)\n(.*?)```(?:\n\n```text\n(.*?)```)?"
+    return re.findall(pattern, PAGES[name].read_text(encoding="utf-8"), re.DOTALL)
+
+
+def printed_by(blocks, folder):
+    write_inputs(folder)
+    variables = {}
+    with ExitStack() as servers:
+        for language, code, _ in blocks:
+            with redirect_stdout(io.StringIO()) as printed:
+                if language == "python":
+                    exec(code, variables)
+                else:
+                    for line in on_this_machine(code, folder).splitlines():
+                        run_line(line, servers)
+            yield printed.getvalue()
+
+
+def lines_of(text, trained):
+    """Without what varies: times, keys, and the figures of a trained network, which depend on the processor."""
+    text = re.sub(r"\d{4}-\d\d-\d\dT\S+|(?<=key )[0-9a-f]{8,}", "", text)
+    text = re.sub(r"[0-9a-f]{64}|-?\d[\d.,]*(e-\d+)?", "", text) if trained else text
+    return [line.split() for line in text.splitlines() if line.strip() not in ("", "...")]
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if examples(name) and name != "networks"])
-def test_the_examples_run(tmp_path, monkeypatch, name):
+def test_the_examples_run_and_print_what_is_shown(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    write_inputs(tmp_path)
-    variables = {}
-    with ExitStack() as servers:
-        for language, code in examples("networks") * (name == "audit") + examples(
-            name
-        ):  # the one goes on from the other
-            if language == "python":
-                exec(code, variables)
-            else:
-                for line in on_this_machine(code, tmp_path).splitlines():
-                    run_line(line, servers)
+    blocks = examples("networks") * (name == "audit") + examples(name)  # the one goes on from the other
+    for (_, code, shown), printed in zip(blocks, printed_by(blocks, tmp_path), strict=True):
+        trained = re.search("neural|torch|digits|ensemble", code)
+        lines = iter(lines_of(printed, trained))
+        assert [line for line in lines_of(shown, trained) if line not in lines] == [], printed
 
 
 def test_the_docstrings_example_runs():
@@ -98,9 +111,21 @@ def test_the_docstrings_example_runs():
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_links_lead_to_files(name):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(name):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", PAGES[name].read_text(encoding="utf-8")):
+        assert (path := PAGES[name].parent / file if file else PAGES[name]).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], file
+
+
+def test_the_readme_lists_every_page():
+    assert [name for name in PAGES if f"(docs/{name}.md)" not in PAGES["README"].read_text("utf-8")] == ["README"]
+
+
+@pytest.mark.parametrize("module", [delible, audit, neural, report], ids=lambda module: module.__name__)
+def test_each_public_name_has_a_docstring_for_the_reference(module):
+    assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
 
 
 def commands(group, prefix=""):

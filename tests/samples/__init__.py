@@ -3,11 +3,49 @@
 For a release that changes a format, add a folder with `python -m tests.samples FOLDER`.
 """
 
+import pandas as pd
+import torch
+from sklearn.base import is_classifier
+from sklearn.naive_bayes import GaussianNB
 from torch import nn
 
+import delible
 from delible.neural import Recipe
 
 ALGORITHMS = {"kmeans": "KMeans", "quantized": "QuantizedKMeans", "divide": "DivideKMeans"}
+
+
+_PROFILES = pd.DataFrame({"segment": ["low", "high"], "spend": [0, 200]})
+STORES = {
+    "segments": {"profiles": _PROFILES, "log": ["visits"]},
+    "forest": {"target": "city", "options": {"n_estimators": 5}},
+    "forest-values": {"target": "spend", "options": {"n_estimators": 5}},
+    "logistic": {"target": "member", "algorithm": "linear"},
+    "ridge": {"target": "spend", "algorithm": "linear"},
+    "lightgbm": {"target": "member", "algorithm": "lightgbm", "options": {"n_estimators": 3, "min_child_samples": 5}},
+}
+ESTIMATORS = {
+    "kmeans": delible.KMeans(3),
+    "forest": delible.RandomForestClassifier(5, class_weight="balanced"),
+    "forest-values": delible.RandomForestRegressor(5),
+    "logistic": delible.LogisticRegression(scale=True),
+    "ridge": delible.Ridge(),
+    "ridge-classes": delible.RidgeClassifier(),
+    "sharded": delible.Sharded(GaussianNB(), n_shards=2),
+}
+
+
+def arrays(estimator, without=()):
+    """The rows, targets, weights and ids of a folder's customers.csv."""
+    rows = pd.read_csv("customers.csv").drop(list(without)).fillna(0)
+    y = rows["city" if is_classifier(estimator) else "member"].to_numpy(str if is_classifier(estimator) else float)
+    return rows[["spend", "visits"]].to_numpy(), y, (rows.index % 3 + 0.5).to_numpy(), rows["id"]
+
+
+def frozen_base():
+    base = nn.Linear(6, 6).requires_grad_(False)
+    base.weight.copy_(torch.eye(6)), base.bias.zero_()
+    return nn.Sequential(base, nn.Linear(6, 3))
 
 
 def network():
@@ -15,3 +53,4 @@ def network():
 
 
 RECIPE = Recipe(network, 4, batch_size=8, lr=0.05)
+HEAD = Recipe(frozen_base, 4, batch_size=8, lr=0.05)

@@ -306,10 +306,10 @@ def halves(_: Any, integers: Any) -> Any:
     return types.UniTuple(floats, 2)(integers), emit
 
 
-def _converter(instruction: str, dtype: Any) -> Any:
+def _bits_as(dtype: Any) -> Any:
     def convert(_: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(arguments[0], context.get_value_type(signature.return_type))
+            return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
 
         return (Vector(dtype) if isinstance(value, Vector) else dtype)(value), emit
 
@@ -317,8 +317,7 @@ def _converter(instruction: str, dtype: Any) -> Any:
 
 
 #: The same 64 bits read as the other type, for a vector or a number.
-as_bits, from_bits = (_converter("bitcast", types.int64), _converter("bitcast", types.float64))
-to_float, to_int = (_converter("sitofp", types.float64), _converter("fptosi", types.int64))
+as_bits, from_bits = _bits_as(types.int64), _bits_as(types.float64)
 
 
 def _define(operation: Any, for_floats: str, for_integers: str) -> None:

@@ -11,11 +11,6 @@ import numpy as np
 SCHEME = 1
 
 
-def digest_records(records: Iterable[tuple[str, np.ndarray]]) -> str:
-    """The digest of (id, row) pairs, in any order."""
-    return digest_set(float_bytes(row) + id_.encode() for id_, row in records)
-
-
 def digest_set(items: Iterable[bytes]) -> str:
     """The digest of the items' sorted digests."""
     return hashlib.sha256(b"".join(sorted(hashlib.sha256(item).digest() for item in items))).hexdigest()

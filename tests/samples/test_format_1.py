@@ -50,9 +50,9 @@ ENSEMBLE = "6a9454cbee43323299c4ff6aaa5df80f883e5546d7d4e7055b26ff2f7a7630b1"
 WEIGHTS = "ea40987f17882fe1395afab787f1c79a09383f400b3c96033111063103da2a44"
 
 
-@pytest.fixture(autouse=True, params=["format-1"])
-def samples(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("samples") / request.param, tmp_path / "samples"))
+@pytest.fixture(autouse=True)
+def samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "samples"))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -1,0 +1,43 @@
+"""Write the tables that the manual's examples use into the current folder. The shop and its customers are made up."""
+
+import csv
+import random
+from pathlib import Path
+
+KINDS = [(10, 9, 300), (45, 3, 120), (170, 1, 60)]  # typical days since a purchase, orders, and an order's value
+draw = random.Random(0)
+
+
+def customer(number):
+    days, orders, value = (typical * draw.lognormvariate(0, 0.35) for typical in draw.choice(KINDS))
+    orders = max(1, round(orders))
+    return {
+        "customer_id": f"C{10_000 + number}",
+        "recency": round(days),
+        "frequency": orders,
+        "spend": round(orders * value, 2),
+    }
+
+
+def write(name, rows):
+    with open(name, "x", newline="") as file:  # it never replaces a file of yours
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+customers = [customer(number) for number in range(1, 601)]
+today = [row | {"recency": row["recency"] + 1} for row in customers] + [customer(number) for number in (601, 602)]
+requests = ["C10004", "C10005"]
+
+write("customers.csv", customers)
+write("customers-today.csv", today)
+write("remaining.csv", [row for row in today if row["customer_id"] not in requests])
+write("prospects.csv", [customer(number) for number in range(701, 721)])
+write("history.csv", [row | {"churned": int(draw.random() < row["recency"] / 200)} for row in customers])
+write("value.csv", [row | {"next_year": round(row["spend"] * draw.uniform(0.4, 1.2), 2)} for row in customers])
+Path("parts").mkdir()
+write("parts/1.csv", customers[:300])
+write("parts/2.csv", customers[300:])
+with open("today.txt", "x") as file:
+    print(*requests, sep="\n", file=file)

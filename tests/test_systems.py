@@ -1,0 +1,34 @@
+"""What other systems need, with stand-ins for them."""
+
+import fcntl
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+import typer.core
+
+from delible import cli, disk
+
+
+def test_on_macos_a_file_and_its_folder_are_synced_in_full(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: calls.append(command))
+    with disk.replacing(tmp_path / "file") as stream:
+        stream.write(b"content")
+    disk.sync_folder(tmp_path)
+    assert calls == [51, 51]
+
+
+def test_on_windows_an_id_is_not_expanded_to_files_names(store, monkeypatch, capsys):
+    monkeypatch.chdir(store.path.parent)
+    (store.path.parent / "person-0001").touch()
+    monkeypatch.setattr(typer.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["delible", "forget", "store", "person-*"])
+    for name in ("calm_the_collector", "stop_cleanly_on_signals"):
+        monkeypatch.setattr(cli, name, lambda: None)
+    with pytest.raises(SystemExit, match="2"):
+        cli.main()
+    assert "unknown id: 'person-*'" in capsys.readouterr().err
