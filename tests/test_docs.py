@@ -1,4 +1,4 @@
-"""The manual's examples run and print what it shows, its links lead somewhere, and it names every command and option."""
+"""The manual's examples print what it shows, its links lead somewhere, and it names every command and option."""
 
 import doctest
 import inspect
@@ -113,7 +113,8 @@ def test_the_docstrings_example_runs():
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_to_files_and_headings(name):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", PAGES[name].read_text(encoding="utf-8")):
-        assert (path := PAGES[name].parent / file if file else PAGES[name]).exists()
+        path = PAGES[name].parent / file if file else PAGES[name]
+        assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], file
