@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from tests.store.support import customers, files, run, run_json
@@ -141,3 +142,12 @@ def test_a_closed_pipe_does_not_change_the_status(here, store, command, status):
     done = subprocess.run([sys.executable, "-m", "delible", *command.split()], stdout=writer, stderr=writer)
     os.close(writer)
     assert done.returncode == status
+
+
+def test_hundreds_of_plain_columns_share_a_line(tmp_path):
+    rows = customers(40)
+    rows.join(pd.DataFrame({f"f{at}": rows["spend"] + at for at in range(150)})).to_csv(tmp_path / "t.csv", index=False)
+    printed = run("fit", tmp_path / "t.csv", "--id", "id", "-k", 2, "--store", tmp_path / "s").stdout
+    assert "152 from spend to f149" in printed
+    assert "city" in printed
+    assert len(printed.splitlines()) < 25

@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -152,3 +153,12 @@ def test_a_broken_link_stops_a_request_and_a_killed_fit_loses_its_rows(tmp_path,
             break
     assert len(folder.forget("person-0001")["stores"]) == 2
     assert not holders(folder.path, "person-0001")
+
+
+@pytest.mark.parametrize("sample", ["format-1", "format-2"])  # without a log, and with one
+def test_an_ensemble_is_named_as_not_reached(folder, caplog, sample):
+    ensemble = shutil.copytree(Path(__file__).parents[1] / "samples" / sample / "ensemble", folder.path / "networks")
+    folder.forget("person-0001")
+    assert "Not reached, since they are networks and not stores: 'networks'" in caplog.text
+    with pytest.raises(InputError, match="delible neural sisa"):
+        Store.open(ensemble)

@@ -19,6 +19,7 @@ from delible.report.wording import (
 
 Result = dict[str, Any]
 _ABREAST = 8  # segments in one table
+_LISTED = 100  # more columns of plain numbers than this, such as a network's features, share a line
 
 
 def _status(result: Result) -> Iterator[str]:
@@ -64,6 +65,10 @@ def fitted(result: Result) -> Iterator[str]:
         ]
         for (name, kind), blanks in zip(result["kinds"].items(), result["blanks"].values(), strict=True)
     ]
+    plain = [row for row in rows if row[1:] == ["number", "", "0"]]
+    if len(plain) > _LISTED:
+        rows = [row for row in rows if row[1:] != plain[0][1:]]
+        rows.append([f"{len(plain):,} from {plain[0][0]} to {plain[-1][0]}", *plain[0][1:]])
     yield from ["", *table([["Column", "Kind", "Categories", "Blanks"], *rows], right=(2, 3)), ""]
     yield from [*_model(result), "", *_status(result)]
 

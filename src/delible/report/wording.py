@@ -53,7 +53,8 @@ def _name(column: str, category: str | None) -> str:
 
 
 def segment_name(segment: Result) -> str:
-    return f"{segment['cluster']} {shortened(segment['segment'])}" if "segment" in segment else str(segment["cluster"])
+    number, name = segment["cluster"], segment.get("segment")
+    return str(number) if name in (None, f"segment {number}") else f"{number} {shortened(name)}"  # a draft's own name
 
 
 def describe_trait(shown: Result, segment: Result, trait: Result) -> str:

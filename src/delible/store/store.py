@@ -404,7 +404,9 @@ class Store:
 
     def _one(self, what: str = "This") -> Member:
         if not os.path.exists(f"{self.path}/manifest.json") and ALONE not in (names := self._members()):
-            raise InputError(f"{what} takes one store, and {self.path} is a folder of stores: {listed(names)}.")
+            raise InputError(
+                f"{what} takes one store, and {self.path} is a folder of stores: {listed(names)}. Give each in turn."
+            )
         return self._own
 
     @contextmanager
