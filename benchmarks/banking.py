@@ -15,6 +15,7 @@ import pandas as pd
 import peft
 import torch
 import transformers
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 import delible
@@ -179,12 +180,12 @@ def frozen(folder: Path, work: Path, targets: Targets) -> None:
     table, kept = [], authors >= ERASURES
     for make, target in ((delible.RidgeClassifier, 88), (delible.LogisticRegression, 92)):
         make().fit(rows[::20, :8], labels[::20]).forget(0)  # so that its kernels are loaded
-        model, fit = timed(make().fit, rows, labels, ids=authors)
+        model, fit = timed(make(n_jobs=1).fit, rows, labels, ids=authors)
         right = 100 * model.score(unseen, truth)
         erasures = [timed(model.forget, author)[1] for author in range(ERASURES)]
         exact = (
             model.fingerprint()
-            == make().fit(rows[kept][::-1], labels[kept][::-1], ids=authors[kept][::-1]).fingerprint()
+            == make(n_jobs=1).fit(rows[kept][::-1], labels[kept][::-1], ids=authors[kept][::-1]).fingerprint()
         )
         table.append(
             [
@@ -218,7 +219,8 @@ def main() -> int:
     print(common.machine("torch", "transformers", "peft"))
     for part in given.parts:
         if part == "frozen":
-            frozen(given.data, given.work, targets)
+            with threadpool_limits(1):
+                frozen(given.data, given.work, targets)
         else:
             forgetting(given.data, part, given.seeds, given.work, targets)
     return targets.report()
