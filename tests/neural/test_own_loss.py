@@ -53,7 +53,9 @@ def test_the_default_metrics_are_the_usual_ones():
         recipe, labels = CASES[name]
         model = replace(recipe, epochs=2).fit(data := TensorDataset(INPUTS, labels))
         result = neural.unlearn(model, data, 0, loss=recipe.loss, epochs=1)
-        assert result.before["retained"] == pytest.approx(usual(labels[1:], neural.logits(model, data)[1:]), abs=1e-6)
+        assert result.before["retained"] == pytest.approx(
+            usual(labels[1:].numpy(), neural.logits(model, data)[1:]), abs=1e-6
+        )
 
 
 def imbalanced(count, seed):
@@ -116,6 +118,6 @@ def test_sisa_is_exact_for_a_regression_and_knows_its_loss(tmp_path):
     (ensemble := neural.SISA.load(tmp_path, recipe, data)).forget(0)
     fresh = neural.SISA(recipe, 2, 2).fit(Subset(data, range(1, 96)), ids=np.arange(1, 96))
     assert ensemble.fingerprint() == fresh.fingerprint()
-    assert r2_score(labels, ensemble.predict_logits(INPUTS)) > 0.8
+    assert r2_score(labels.numpy(), ensemble.predict_logits(INPUTS)) > 0.8
     with pytest.raises(InputError, match="another 'loss'"):
         neural.SISA.load(tmp_path, replace(recipe, loss=None))

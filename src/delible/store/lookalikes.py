@@ -108,7 +108,7 @@ def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:
 
 def _matches(wanted: np.ndarray, keep: bool, shard: ShardFile) -> tuple[list[str], np.ndarray | None]:
     outlines = _outlines(ids := shard.ids())
-    near = np.isin(outlines, wanted)
+    near = np.isin(outlines, wanted, kind="sort")  # the other kind overflows on these in NumPy 2.0
     return ids.filter(near).unique().to_pylist() if near.any() else [], np.sort(outlines) if keep else None
 
 
