@@ -28,7 +28,7 @@ lint: .venv/.has-dev
 
 # The API reference, from the docstrings: open build/docs/index.html.
 docs: .venv/.has-dev
-	$(BIN)/python -W error:::pdoc -m pdoc --docformat numpy --no-show-source -o build/docs delible delible.audit delible.neural delible.report
+	$(BIN)/python docs/reference.py
 
 bench: .venv/.has-bench
 	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit reading scale serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)
