@@ -34,7 +34,9 @@ def without_strays(chunk: Chunk, id_column: str | None) -> Chunk:
     if len(chunk) < 3 and id_column is None:
         return chunk
     name = id_column or chunk.header.names[0]
-    strays = _labelled(chunk.cells(name).ids) | _notes(chunk, name) | _rules(chunk) | _last_total(chunk)
+    strays, ids = _last_total(chunk), chunk.cells(name).ids
+    if not pc.all(pc.ascii_is_decimal(ids)).as_py():  # patterns are slow, and none of them is a number
+        strays |= _labelled(ids) | _notes(chunk, name) | _rules(chunk)
     if not strays.any():
         return chunk
     place = chunk.where(pa.array(strays))
