@@ -18,7 +18,7 @@ from benchmarks import common, labelled
 from benchmarks.common import print_table
 from delible import neural
 from delible.audit import AuditResult, audit
-from delible.neural.auditing import Case, Data
+from delible.neural.auditing.audit import Case, Data
 from delible.neural.job import Job
 
 FORGOTTEN, UNSEEN = 1000, 2000

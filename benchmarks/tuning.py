@@ -12,7 +12,7 @@ import torch
 from benchmarks import banking, common
 from benchmarks.common import Targets, figure, print_table
 from delible import neural
-from delible.neural.auditing import Case, Data
+from delible.neural.auditing.audit import Case, Data
 
 
 def measure(given: argparse.Namespace, seed: int) -> dict[str, Any]:

@@ -16,6 +16,7 @@ import typer
 import delible
 from delible import audit, neural, report
 from delible.cli import app
+from delible.errors import DelibleError
 from delible.neural.job import Job
 from tests.store.support import customers, run_json
 from tests.test_docs import commands
@@ -65,7 +66,8 @@ def python_names():
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             if inspect.isclass(thing) and issubclass(thing, Exception):
-                yield f"{path} < {', '.join(base.__name__ for base in thing.__bases__)}"
+                bases = [base for base in thing.__bases__ if base is not DelibleError] or [Exception]
+                yield f"{path} < {', '.join(base.__name__ for base in bases)}"
                 continue
             yield path + signature(thing)
             ours = [one for one in getattr(thing, "__mro__", ()) if one.__module__.startswith("delible")]

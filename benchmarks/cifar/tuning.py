@@ -15,7 +15,7 @@ from benchmarks.cifar import protocol
 from benchmarks.cifar.protocol import Protocol
 from benchmarks.common import print_table
 from delible import neural
-from delible.neural.search import SEARCHABLE, Space, badness, search, space_of
+from delible.neural.tuning.search import SEARCHABLE, Space, badness, search, space_of
 
 OPTIONS = Path(__file__).with_name("options.json")
 _CAPS = {"obfuscate": {"max_flatten_epochs": 3, "max_repair_epochs": 2}}  # a trial past these is too slow anyway

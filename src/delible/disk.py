@@ -151,7 +151,9 @@ def read_json(path: Path, what: str, version: int, after: bytes | None = None) -
     if not isinstance(saved, dict) or saved.get("delible") != what or type(saved.get("format")) is not int:
         raise InputError(f"{path} is not a delible {what}.")
     if saved["format"] > version:
-        raise InputError(f"{path} is in format {saved['format']}, from a newer delible. Upgrade delible to read it.")
+        raise InputError(
+            f"{path} is in format {saved['format']}, from a newer delible. Upgrade delible to read it.", "newer_format"
+        )
     return saved
 
 

@@ -1,11 +1,53 @@
-"""Telling the user things: notices, and their own text made safe to print."""
+"""Telling the user things: notices, the settings that they name, and the user's own text made safe to print."""
 
+import json
 import logging
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
 #: Warnings are notices; at the level INFO it also says how each file was read.
 log = logging.getLogger("delible")
+_COLLECTING = ContextVar[tuple[list[str], ...]]("the lists that notices go to", default=())
+_MARK = re.compile(r'\0(\["[^\0]*\])\0')  # no path holds a NUL, and `quoted` spells one out
+
+
+def setting(name: str, value: Any = None) -> str:
+    """A mark for a keyword, or for "Reading.field", in an error or a notice. Each front end spells it its own way."""
+    return f"\0{json.dumps([name, value])}\0"
+
+
+def _in_python(name: str, value: Any) -> str:
+    owner, _, keyword = name.rpartition(".")
+    return (
+        f"{owner}({keyword}={'...' if value is None else repr(value)})"
+        if owner
+        else f"{name}={'' if value is None else repr(value)}"
+    )
+
+
+def spelled(marked: str, spell: Callable[[str, Any], str] = _in_python) -> str:
+    return _MARK.sub(lambda found: spell(*json.loads(found[1])), marked)
+
+
+def notify(marked: str) -> None:
+    """Give a notice, to the logger and to the result of the verb that is running."""
+    for notices in _COLLECTING.get():
+        notices.append(spelled(marked))
+    log.warning(spelled(marked), extra={"marked": marked}, stacklevel=2)
+
+
+@contextmanager
+def collecting() -> Iterator[list[str]]:
+    """The notices that this thread gives within the block."""
+    token = _COLLECTING.set((*_COLLECTING.get(), notices := list[str]()))
+    try:
+        yield notices
+    finally:
+        _COLLECTING.reset(token)
 
 
 def printable(text: str) -> str:

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from delible import InputError, neural
 from delible.cli.sisa import sisa
 from delible.evidence.log import Log
-from delible.neural import sisa_folder
 from delible.neural.commands.loading import open_dataset, open_recipe
+from delible.neural.sisa import files as sisa_folder
 from tests.neural.support import Killed
 from tests.store.support import files, holders
 

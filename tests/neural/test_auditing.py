@@ -10,8 +10,8 @@ from torch.nn import functional
 from torch.utils.data import TensorDataset
 
 from delible import InputError, neural
-from delible.neural import probes
-from delible.neural.auditing import Case, Data
+from delible.neural.auditing import probes
+from delible.neural.auditing.audit import Case, Data
 from delible.neural.data.examples import Examples
 from tests.neural.support import SMALL, digest, points
 

@@ -14,9 +14,9 @@ from torch.utils.data import TensorDataset
 from delible import InputError, neural
 from delible.neural import methods
 from delible.neural.plans import UnlearningPlan
-from delible.neural.rehearsal import Rehearsal
-from delible.neural.search import SEARCHABLE, Space, draw, search, space_of
-from delible.neural.tuning import tune
+from delible.neural.tuning.rehearsal import Rehearsal
+from delible.neural.tuning.search import SEARCHABLE, Space, draw, search, space_of
+from delible.neural.tuning.tune import tune
 from tests.neural.support import SMALL, digest, points
 
 RECIPE = neural.Recipe(

@@ -166,7 +166,7 @@ class InMemory:
             self.create(tmp_path / "other", self.rows(), memory=1e-9)
         assert not (tmp_path / "other").exists()
         before = files(store.path)
-        with pytest.raises(InputError, match="Raise --memory"):
+        with pytest.raises(InputError, match="Raise memory="):
             Store(store.path, memory=1e-9).forget("person-0001")
         assert (files(store.path), len(store.log())) == (before, 1)
 

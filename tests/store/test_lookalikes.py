@@ -6,7 +6,7 @@ from collections import defaultdict
 import pyarrow as pa
 
 from delible.exact.ids import TEXT
-from delible.store import lookalikes
+from delible.store.records import lookalikes
 
 
 def test_ids_of_one_loose_form_have_one_outline():

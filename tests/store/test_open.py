@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from delible import Store, StoreError
-from delible.store import shards, transaction, verification
-from delible.store.transaction import Transaction
+from delible.store.files import shards, transaction
+from delible.store.files.transaction import Transaction
+from delible.store.verbs import verify as verification
 from tests.contract import kept_bytes
 from tests.store.faults import copy_of
 from tests.store.support import assert_fresh, customers, run

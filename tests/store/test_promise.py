@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from delible import Store
-from delible.store import shards
+from delible.store.files import shards
 from delible.store.models import kmeans
 from tests.cluster import naive
 from tests.store.family import Family
@@ -64,7 +64,7 @@ def test_streaming_from_disk_and_one_thread_give_the_same_files(tmp_path, algori
     rows, settings = customers(400), {"id": "id", "k": 5, "algorithm": algorithm}
     rows.to_csv(tmp_path / "rows.csv", index=False)
     resident = Store.create(tmp_path / "resident", rows, **settings)
-    for name in ("readers.text.BLOCK_BYTES", "readers.delimited.PIECE_BYTES", "store.splitting.SPILL_BYTES"):
+    for name in ("readers.text.BLOCK_BYTES", "readers.delimited.PIECE_BYTES", "store.records.split.SPILL_BYTES"):
         monkeypatch.setattr(f"delible.{name}", 2000)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     streamed = Store.create(tmp_path / "streamed", tmp_path / "rows.csv", memory=0, **settings)

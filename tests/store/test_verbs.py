@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from delible import InputError, Store, StoreError, UnknownIdError
-from delible.store.snapshot import Snapshot
+from delible.store.files.snapshot import Snapshot
 from tests.store.support import assert_fresh, customers, failed, files, holders, run
 
 
@@ -44,7 +44,7 @@ def test_erased_people_come_back_only_if_readmitted(store):
     rows = customers()
     store.forget("person-0001")
     before = files(store.path)
-    with pytest.raises(InputError, match=r"'person-0001'.*--readmit"):
+    with pytest.raises(InputError, match=r"'person-0001'.*readmit=True"):
         store.add(pd.concat([customers(3, first=500), rows[1:2]]))
     assert files(store.path) == before
     assert store.add(rows[1:2], readmit=True)["readmitted"] == 1

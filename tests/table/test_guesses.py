@@ -45,7 +45,7 @@ def test_placeholder_dates(tmp_path, caplog):
 def test_numbers_that_are_dates(tmp_path, caplog):
     path = column(tmp_path, ["20000", "45322.5", "20240131"], "born")
     assert read(path)["born"][0] == 20000
-    assert "--kind 'born=date'" in caplog.text
+    assert "kinds={'born': 'date'}" in caplog.text
     days = [datetime(1954, 10, 3), datetime(2024, 1, 31, 12), datetime(2024, 1, 31)]
     assert read(path, choices=Choices(kinds={"born": "date"}))["born"] == days
     later = intake(column(tmp_path, ["2024-01-31", "45322"])).conform("id", Schema("id", {"x": "date"}), False)

@@ -32,7 +32,7 @@ def with_line(folder, line, text):
     ],
 )
 def test_a_stray_row_is_refused_by_its_line_or_skipped(tmp_path, caplog, line, text):
-    with pytest.raises(InputError, match=f"line {line}:.*--stray-rows skip"):
+    with pytest.raises(InputError, match=f"line {line}:.*stray_rows='skip'"):
         read(path := with_line(tmp_path, line, text))
     assert read(path, stray_rows="skip") == RIGHT
     assert f"line {line}: skipped" in caplog.text

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from delible.errors import InputError
-from delible.messages import listed
+from delible.messages import listed, setting
 
 Models = dict[str, list[np.ndarray]]  # the logits of the candidate, original and retrained models
 _ZERO = 0.01  # the most that a probability of exactly 0 is taken as
@@ -135,7 +135,7 @@ def _check_values(name: str, outputs: np.ndarray, probabilities: bool) -> None:
         )
     if not probabilities and not len(wrong):
         raise InputError(
-            f"{name} holds probabilities, not logits: each row sums to 1. Say probabilities=True or --probabilities."
+            f"{name} holds probabilities, not logits: each row sums to 1. Say {setting('probabilities', True)}."
         )
 
 

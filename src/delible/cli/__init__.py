@@ -6,27 +6,27 @@ from typing import Annotated
 import typer
 
 import delible
-from delible.cli import audit, changing, compiling, demo, inspecting, neural, proving, sisa, tuning
+from delible.cli import audit, changes, compiling, demo, evidence, neural, outputs, sisa, tuning
 from delible.cli.console import guarded, stop_cleanly_on_signals
 from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in (
-    changing.fit,
-    changing.forget,
-    changing.add,
-    changing.update,
-    changing.repair,
-    inspecting.predict,
-    inspecting.rows,
-    proving.verify,
-    inspecting.show,
-    proving.log,
-    proving.key,
-    proving.receipt,
-    inspecting.report,
-    inspecting.export,
+    changes.fit,
+    changes.forget,
+    changes.add,
+    changes.update,
+    changes.repair,
+    outputs.predict,
+    outputs.rows,
+    evidence.verify,
+    outputs.show,
+    evidence.log,
+    evidence.key,
+    evidence.receipt,
+    outputs.report,
+    outputs.export,
     audit.audit,
     compiling.compile,
     demo.demo,

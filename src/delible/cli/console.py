@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import shlex
 import signal
 import sys
 import warnings
@@ -17,9 +18,10 @@ import typer
 
 from delible import progress
 from delible.disk import is_standard
-from delible.errors import InputError, SchedulerError, StoreError, TrainingError
-from delible.messages import log, printable
+from delible.errors import DelibleError, InputError, TrainingError
+from delible.messages import log, notify, printable, spelled
 
+_FLAGS = {"k": "-k", "kinds": "--kind", "options": "--option"}
 _TAKEN = ContextVar("whether an output goes to standard output", default=False)
 
 
@@ -40,10 +42,17 @@ def stop_cleanly_on_signals() -> None:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
+def _as_flag(name: str, value: Any) -> str:
+    flag = _FLAGS.get(name) or "--" + name.rpartition(".")[2].replace("_", "-")
+    if isinstance(value, dict):
+        return " ".join(f"{flag} {shlex.quote(f'{key}={one}')}" for key, one in value.items())
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Note: " if record.levelno >= logging.WARNING else ""
-        _say([prefix + printable(record.getMessage())], sys.stderr)
+        _say([prefix + printable(spelled(getattr(record, "marked", record.getMessage()), _as_flag))], sys.stderr)
 
 
 @contextmanager
@@ -59,7 +68,7 @@ def _talking() -> Iterator[None]:
     log.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: log.warning(str(message))
+            warnings.showwarning = lambda message, *_, **__: notify(str(message))
             yield
     finally:
         log.removeHandler(handler)
@@ -75,7 +84,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: Any) -> None:
         with _talking():
-            status = 2
+            status, code = 2, "system"
             try:
                 if options.get("as_json") and _to_standard_output(options):
                     raise InputError("The output and --json cannot both go to standard output.")
@@ -83,10 +92,9 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                     progress.start()
                 _TAKEN.set(_to_standard_output(options))
                 return command(**options)
-            except (InputError, StoreError, SchedulerError) as error:
-                message = str(error)
-            except TrainingError as error:
-                message, status = str(error), 1
+            except DelibleError as error:
+                message, code = spelled(error.marked, _as_flag), error.code
+                status = 1 if isinstance(error, TrainingError) else 2
             except OSError as error:
                 message = f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror or error}."
             except MemoryError:
@@ -95,7 +103,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                 progress.stop()
             _say([f"Error: {printable(message)}"], sys.stderr)
             if options.get("as_json"):
-                _say([json.dumps({"error": message})], sys.stdout)
+                _say([json.dumps({"error": message, "code": code})], sys.stdout)
             raise typer.Exit(status)
 
     return run

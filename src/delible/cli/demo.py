@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,6 +15,7 @@ from delible.errors import InputError
 
 
 def demo(
+    context: typer.Context,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="A new folder for its files. Default: a temporary one."),
@@ -31,15 +32,13 @@ def demo(
     if any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new folder.")
     with contextlib.chdir(folder):
-        exact = _workflow()
+        exact = _workflow(context.find_root().command)
     exact &= _speed()
     print(f"\nThe pages are report.html, risk.html and evidence.html, in {folder}")
     raise typer.Exit(0 if exact else 1)
 
 
-def _run(command: str) -> bool:
-    from delible.cli import app
-
+def _run(app: Any, command: str) -> bool:
     print(f"\n$ delible {command}", flush=True)
     return not app(shlex.split(command), standalone_mode=False)
 
@@ -61,7 +60,7 @@ def _outside_log(store: str) -> dict[Path, bytes]:
     return {path.relative_to(store): path.read_bytes() for path in paths}
 
 
-def _workflow() -> bool:
+def _workflow(app: Any) -> bool:
     print("442 patients of the diabetes study by Efron, Hastie, Johnstone and Tibshirani (2004).")
     print("`worse` says whether a year's progression was above the median.")
     _write_patients("patients.csv", range(1, 443))
@@ -77,7 +76,7 @@ def _workflow() -> bool:
         "report stores/segments -o report.html",
         "report stores/risk -o risk.html",
     ]
-    if not all(map(_run, commands)):
+    if not all(_run(app, command) for command in commands):
         return False
     from delible import Store
 

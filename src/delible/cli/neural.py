@@ -48,7 +48,7 @@ def work_of(name: str) -> Any:
     except ImportError as error:
         if error.name != "torch":
             raise
-        raise InputError(str(error)) from None
+        raise InputError(str(error), "missing_extra") from None
 
 
 def workbench(recipe: str, data: str, image_size: int | None, audits: bool = False, id: str | None = None) -> Any:

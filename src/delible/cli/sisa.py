@@ -75,7 +75,8 @@ def forget(
       delible neural sisa forget examples/digits.py:recipe 17 42 --data examples/digits.py:train \\
         --ensemble digits --request DSR-311 --receipt DSR-311.json
     """
-    wanted = listed_ids(ids, ids_file, id)
+    if not (wanted := listed_ids(ids, ids_file, id)):
+        raise InputError("Say whom to erase: give ids, or --ids-file.")
     result = _bench(recipe, data, image_size, id).forget(ensemble, wanted, request, receipt, ignore_missing, scheduler)
     done = f"Erased {people(result['erased'])} ({counted(result['rows_removed'], 'record')})"
     emit(result, as_json, _lines(result, f"{done}, by training {counted(result['slices_retrained'], 'slice')} again."))

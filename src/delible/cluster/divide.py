@@ -11,10 +11,11 @@ from functools import partial
 
 import numpy as np
 
+from delible.base.model import Memos
 from delible.cluster.lloyd import LloydRun
 from delible.cluster.points import Points, allocate, fill
 from delible.cluster.rows import Change, FixedRows, Population, RowSource
-from delible.cluster.run import BestRun, Memos
+from delible.cluster.run import BestRun
 from delible.cluster.settings import Settings
 from delible.exact.keys import part_of
 from delible.exact.partitions import part_count

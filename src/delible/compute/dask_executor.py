@@ -10,17 +10,19 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 import distributed
 from distributed.comm import CommClosedError
 
 import delible
-from delible.compute.executors import Item, Result
 from delible.compute.threads import thread_count
 from delible.errors import SchedulerError
 from delible.progress import track
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 PATIENCE = 5.0  # seconds to wait for a connection, and between checks on a long task
 SILENCE = 30.0  # seconds to wait for a connected scheduler's answer, or for a worker to join

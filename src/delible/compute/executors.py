@@ -62,6 +62,8 @@ def executor_for(scheduler: Any, here: Threads | None = None) -> Iterator[Execut
     try:
         from delible.compute.dask_executor import connect
     except ImportError:
-        raise InputError("A scheduler needs Dask. In delible's source folder, run: pip install '.[dask]'") from None
+        raise InputError(
+            "A scheduler needs Dask. In delible's source folder, run: pip install '.[dask]'", "missing_extra"
+        ) from None
     with connect(scheduler) as executor:
         yield executor

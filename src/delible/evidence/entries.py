@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from delible.errors import StoreError, damaged
+from delible.errors import damaged, too_new
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
 
@@ -39,7 +39,7 @@ def read_entry(path: Path) -> Entry:
     try:
         entry = json.loads(path.read_bytes())
         if entry["format"] > FORMAT:
-            raise StoreError(f"{path} is in format {entry['format']}, from a newer delible. Upgrade delible.")
+            raise too_new(path, entry["format"])
         typed = all(isinstance(entry[name], kind) for name, kind in _REQUIRED.items())
         if typed and all(
             len(bytes.fromhex(name)) == 16 == len(name) // 2 for name in [*entry[IDS], *entry.get(FORMS, ())]

@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from delible.errors import StoreError, damaged
+from delible.errors import damaged, too_new
 from delible.evidence.barred import Barred
 from delible.evidence.entries import Entry
 from delible.evidence.key import Key
@@ -53,7 +53,7 @@ def read_head(path: Path) -> Head | None:
         line, _, packed = path.read_bytes().partition(b"\n")
         fields = json.loads(line)
         if (version := fields.pop("format")) > FORMAT:
-            raise StoreError(f"{path} is in format {version}, from a newer delible. Upgrade delible.")
+            raise too_new(path, version)
         cut, more = 16 * fields.pop("barred"), 16 * fields.pop("forms")
         head = Head(**fields, barred=Barred(packed[:cut]), forms=Barred(packed[cut:]))
         if (

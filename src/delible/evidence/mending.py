@@ -16,8 +16,8 @@ from delible.evidence.log import PENDING, Log
 
 _KEY_LOST = (
     "The log's key was lost, and there is a new one. Earlier entries and receipts can no longer be checked against the "
-    "log, and the people whom they erased are no longer barred. Send your past lists of ids to `forget` again, with "
-    "--ignore-missing, and keep them out of your data."
+    "log, and the people whom they erased are no longer barred. Send your past lists of ids to `forget` again, passing "
+    "over unknown ids, and keep them out of your data."
 )
 
 

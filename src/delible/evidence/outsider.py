@@ -28,7 +28,7 @@ def check_receipt(path: Path, key_file: Path) -> Verification:
     """Also gives the `receipt`, if it is genuine."""
     receipt, keys = read_receipt(path), _read_public_keys(key_file)
     if receipt["format"] == 1:
-        fault = "It has no public signature, so only `delible verify --receipt`, on the store, can check it."
+        fault = "It has no public signature, so only `delible verify`, on the store, can check it."
     elif not (parts := parts_of(receipt)):
         fault = "It was altered: its parts are not those of one whole request."
     elif not all(is_genuine(part, keys) for part in parts):

@@ -20,8 +20,8 @@ from numba.extending import intrinsic
 import delible.compute.simd as simd
 from delible.compute.jit import helper, inline, kernel
 from delible.compute.simd import LANES, as_bits, fma, from_bits, if_less, load, splat, store
-from delible.exact.sums import NO_WINDOW, Window, padded, reframe
-from delible.linear.cholesky import add_product, solve, two_sum
+from delible.exact.sums import NO_WINDOW, Window, padded, reframe, two_sum
+from delible.linear.cholesky import add_product, solve
 from delible.linear.rows import gather
 
 #: Anything smaller in z counts as zero, so that no product underflows.

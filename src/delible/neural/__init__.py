@@ -9,20 +9,20 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(_ADVICE, name="torch") from None
 
 from delible.errors import HardlyMovedWarning, TrainingError
+from delible.neural.auditing.references import train_references
 from delible.neural.backbones import features
 from delible.neural.data.images import ImageFolder, ParquetImages
 from delible.neural.obfuscation import obfuscate
 from delible.neural.plans import UnlearningPlan
-from delible.neural.references import train_references
 from delible.neural.resnet import ResNet18
 from delible.neural.result import Result
-from delible.neural.sisa import SISA, Retraining
+from delible.neural.sisa.ensemble import SISA, Retraining
 from delible.neural.training.evaluation import logits
 from delible.neural.training.losses import EntropyRegularizedLoss
 from delible.neural.training.recipe import Recipe
-from delible.neural.tuning import tune
-from delible.neural.unlearning import unlearn
-from delible.neural.weights import load_weights, save_weights
+from delible.neural.tuning.tune import tune
+from delible.neural.unlearning.unlearn import unlearn
+from delible.neural.weights.files import load_weights, save_weights
 
 __all__ = [
     "SISA",

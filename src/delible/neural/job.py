@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from delible.errors import TrainingError
-from delible.neural.copying import copy_of
 from delible.neural.data.examples import Batch, Examples
 from delible.neural.isolation import evaluating_with_gradients, widened
 from delible.neural.training.calling import anchor_of, check_inputs, run_batch
+from delible.neural.training.copying import copy_of
 from delible.neural.training.loop import Objective, Plan, steps_within, trainable
 from delible.neural.training.recipe import Recipe
 from delible.neural.training.resumable import ResumableRun

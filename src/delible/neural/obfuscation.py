@@ -16,13 +16,12 @@ from torch import Tensor, nn
 
 from delible.checks import check_amount, check_count
 from delible.errors import InputError, TrainingError
-from delible.neural.copying import check_apart, copy_of
 from delible.neural.data.examples import Batch, Examples
 from delible.neural.data.ids import owners_of
 from delible.neural.data.samples import Collate
-from delible.neural.erased import Erased
 from delible.neural.isolation import seeded
 from delible.neural.result import Result
+from delible.neural.training.copying import check_apart, copy_of
 from delible.neural.training.evaluation import outputs
 from delible.neural.training.loop import Plan, run_epoch, trainable
 from delible.neural.training.losses import EntropyRegularizedLoss, Loss, Metric, entropy, unevenness
@@ -30,6 +29,7 @@ from delible.neural.training.recipe import check_functions, code_digest
 from delible.neural.training.resumable import PathLike, ResumableRun, Row
 from delible.neural.training.states import digest_of
 from delible.neural.training.task import Task
+from delible.neural.weights.erased import Erased
 
 _SCALE_STEPS = 100  # in one epoch of phase (a) on the output layer's scale
 _RATES = {"output": (0.05, 1e-4), "all": (0.1, 1e-3)}

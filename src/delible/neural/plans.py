@@ -7,7 +7,7 @@ from typing import Any
 
 from delible.disk import json_bytes, output, read_json
 from delible.errors import InputError
-from delible.messages import listed, log
+from delible.messages import listed, notify
 from delible.neural.training.recipe import Recipe, describe
 from delible.neural.training.resumable import PathLike
 
@@ -57,7 +57,7 @@ def planned(plan: UnlearningPlan | PathLike, recipe: Recipe | None) -> tuple[str
     now = describe(recipe, code=False)
     then = plan.settings.get("recipe", now)
     if changed := [name for name in now | then if name != "workers" and then.get(name) != now.get(name)]:
-        log.warning(f"The plan was tuned with another {listed(changed, quote=False)} in the recipe. Tune again.")
+        notify(f"The plan was tuned with another {listed(changed, quote=False)} in the recipe. Tune again.")
     return plan.method, dict(plan.options)
 
 

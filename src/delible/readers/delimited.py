@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from delible.errors import InputError
+from delible.messages import setting
 from delible.readers import limits, text
 from delible.readers.arrays import whole_columns
 from delible.readers.chunk import Chunk, Header, new_chunk
@@ -105,7 +106,8 @@ class Delimited:
                 if (len(row) < least and not is_note) or "".join(row[len(names) :]).strip():
                     raise InputError(
                         f"{self.header.source}, line {number}: expected {len(names)} cells and found {len(row)}. "
-                        "Mend that line, or give --separator or --skip-rows. For a footer, give --stray-rows skip."
+                        f"Mend that line, or give {setting('Reading.separator')} or {setting('Reading.skip_rows')}. "
+                        f"For a footer, give {setting('Reading.stray_rows', 'skip')}."
                     )
                 row = (row + [""] * len(names))[: len(names)]
             numbers.append(number)

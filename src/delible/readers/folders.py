@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
 
 from delible.errors import InputError
-from delible.messages import listed, log
+from delible.messages import listed, notify
 from delible.readers.files import CODECS, File, named_file, open_zip, read_member
 
 PARQUET_MAGIC = b"PAR1\x15"
@@ -109,12 +109,12 @@ def _choose(
     if not chosen:
         raise InputError(f"{source} holds no tables, only {listed(others)}." if others else f"{source} is empty.")
     if others:
-        log.warning(f"{source}: did not read {listed(others)}.")
+        notify(f"{source}: did not read {listed(others)}.")
     if any(_COMMITS.search(name.as_posix()) for name in names):
-        log.warning(f"{source} has Spark's list of committed files, which is not read: superseded files count too.")
+        notify(f"{source} has Spark's list of committed files, which is not read: superseded files count too.")
     stems = Counter(_plain(name).with_suffix("").as_posix() for name in chosen if _suffix(name) in _TABLES)
     if twice := [stem for stem, count in stems.items() if count > 1]:
-        log.warning(f"{source} has {listed(twice)} in several formats, and all are read. Copies would count twice.")
+        notify(f"{source} has {listed(twice)} in several formats, and all are read. Copies would count twice.")
     return sorted(chosen)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from delible.errors import InputError
-from delible.messages import counted, listed
+from delible.messages import counted, listed, setting
 from delible.readers.cells import BLANKS, NO_VALUES
 from delible.readers.chunk import Chunk, Header, fold, new_header
 from delible.readers.reading import Reading
@@ -15,7 +15,10 @@ from delible.readers.reading import Reading
 Row = Sequence[str]
 Numbered = tuple[int, list[str]]  # a row, after the number of its first line
 
-STRAY_ADVICE = "Remove it, or give --stray-rows skip. If it is a record, give --stray-rows keep."
+STRAY_ADVICE = (
+    f"Remove it, or give {setting('Reading.stray_rows', 'skip')}. If it is a record, give "
+    f"{setting('Reading.stray_rows', 'keep')}."
+)
 _TITLE_ROWS = 30
 _VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,:/' TZeE+-]*[%)€]?")  # a number or a date, roughly
 
@@ -35,9 +38,16 @@ def find_layout(
     known = {fold(name) for name in wanted} - {""}
     top = 0 if reading.skip_rows is not None or reading.header is False else _below_titles(rows, known)
     named = reading.header if reading.header is not None else top > 0 or _is_header(rows[0], rows[1:], known)
-    notes = [f"{source}: skipped {counted(top, 'row')} above the header. If wrong, give --skip-rows."] if top else []
+    notes = (
+        [f"{source}: skipped {counted(top, 'row')} above the header. If wrong, give {setting('Reading.skip_rows')}."]
+        if top
+        else []
+    )
     if not named and reading.header is None:
-        notes.append(f"{source} seems to have no header, so its columns are column_1 and so on. Else give --header.")
+        notes.append(
+            f"{source} seems to have no header, so its columns are column_1 and so on. Else give "
+            f"{setting('Reading.header', True)}."
+        )
     start = top + named
     if named and reading.stray_rows != "keep" and (further := _further_headers(rows[start:], reading)):
         place = f"{source}, {unit}{'s' * (further > 1)} {listed(number for number, _ in numbered[start:][:further])}"

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from delible.errors import InputError
 from delible.exact.ids import id_array
-from delible.messages import log, quoted
+from delible.messages import log, notify, quoted, setting, spelled
 from delible.readers.cells import tidy
 from delible.readers.chunk import Chunk, Loaded, Piece, fold, new_chunk, new_header
 from delible.readers.delimited import open_delimited
@@ -53,7 +53,7 @@ def read_id_list(path: Path, id_column: str) -> list[str]:
 def _chunks(file: File, id_column: str) -> Iterator[Chunk]:
     pieces, notes = (_open_text if file_format(file) == "text" else _open_table)(file, id_column)
     for note in notes:
-        log.warning(re.split(r" (If wrong|See --)", note)[0])  # a list has no options for its reading
+        notify(note if spelled(note) == note else note.rpartition(". ")[0] + ".")  # a list takes no settings
     for chunk in (chunk for piece in pieces for chunk in piece.chunks()):
         if chunk.hidden_rows:
             raise InputError(
@@ -69,7 +69,7 @@ def _open_table(file: File, id_column: str) -> tuple[Sequence[Piece], list[str]]
         pieces, _, notes = open_source(file, Reading(header=False), [])
         if any(fold(id_column) in map(fold, _first_row(piece)) for piece in pieces):
             return [], notes
-        if any("See --sheet" in note for note in notes):  # the first may be a cover
+        if any(setting("Reading.sheet") in note for note in notes):  # the first may be a cover
             raise InputError(f"{file.name} has several sheets, and the first has no column {quoted(id_column)}.")
     return pieces, notes
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from delible.errors import InputError
-from delible.messages import quoted
+from delible.messages import quoted, setting
 from delible.readers import limits
 from delible.readers.chunk import Loaded, cut, fold, new_header
 from delible.readers.files import File
@@ -71,7 +71,10 @@ def _values(file: File, reading: Reading) -> Iterator[tuple[Any, bool]]:
     try:
         text = data.decode(reading.encoding or json.detect_encoding(data))
     except UnicodeError:
-        raise InputError(f"{file.name} is not valid {reading.encoding or 'UTF-8'} text. Give its --encoding.") from None
+        raise InputError(
+            f"{file.name} is not valid {reading.encoding or 'UTF-8'} text. Name its encoding with "
+            f"{setting('Reading.encoding')}."
+        ) from None
     first = start = _after_space(text, 0)
     while start < len(text):
         try:

@@ -1,6 +1,7 @@
 """The most that a table may hold. `docs/tables.md` states these."""
 
 from delible.errors import InputError
+from delible.messages import setting
 
 COLUMNS = 5_000
 CATEGORIES = 1_000  # in one column
@@ -47,7 +48,7 @@ def check_classes(name: str, count: int) -> None:
     if count > CLASSES:
         raise InputError(
             f"The target {name!r} has more than {CLASSES} different values, which is the limit for classes. Group "
-            "them or, if they are amounts, give --task regression."
+            f"them or, if they are amounts, give {setting('task', 'regression')}."
         )
 
 
@@ -55,5 +56,5 @@ def check_categories(name: str, count: int) -> None:
     if count > CATEGORIES:
         raise InputError(
             f"Column {name!r} has more than {CATEGORIES:,} categories, which is the limit. Group them, or leave the "
-            "column out with --exclude."
+            f"column out with {setting('exclude')}."
         )

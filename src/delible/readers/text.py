@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from delible.errors import InputError
+from delible.messages import setting
 from delible.readers import limits
 from delible.readers.files import File
 
@@ -43,7 +44,9 @@ class Text(NamedTuple):
         try:
             yield from map(str.encode, codecs.iterdecode(blocks, encoding)) if encoding else blocks
         except UnicodeError:
-            raise InputError(f"{self.file.name} is not valid {encoding} text. Give its --encoding.") from None
+            raise InputError(
+                f"{self.file.name} is not valid {encoding} text. Name its encoding with {setting('Reading.encoding')}."
+            ) from None
 
     def _clean(self, block: bytes) -> bytes:
         if b"\0" in block:
@@ -52,7 +55,8 @@ class Text(NamedTuple):
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if (utf8 := _as_utf8(block)) is not block:
             self.notes.add(
-                f"{self.file.name}: lines that are not UTF-8 were read as Windows-1252. If wrong, give --encoding."
+                f"{self.file.name}: lines that are not UTF-8 were read as Windows-1252. If wrong, give "
+                f"{setting('Reading.encoding')}."
             )
         return utf8
 
@@ -63,7 +67,7 @@ def wide_encoding(file: File) -> str | None:
 
 
 def _as_utf8(block: bytes) -> bytes:
-    """The only fallback, which is not to grow: any other encoding is named with --encoding."""
+    """The only fallback, which is not to grow: any other encoding is named by the user."""
     try:
         block.isascii() or block.decode()
         return block

@@ -11,7 +11,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from delible.errors import InputError
-from delible.messages import listed, quoted
+from delible.messages import listed, quoted, setting
 from delible.readers import limits
 from delible.readers.chunk import Loaded, new_chunk
 from delible.readers.files import File, open_zip
@@ -91,10 +91,13 @@ def _sheet(book: CalamineWorkbook, source: str, name: str | None, notes: list[st
         others = [one.name for one in filled if one.name != name]
         if name is None:
             raise InputError(
-                f"{source} is empty" + (f" but for the hidden {listed(others)}. See --sheet." if others else ".")
+                f"{source} is empty"
+                + (f" but for the hidden {listed(others)}. See {setting('Reading.sheet')}." if others else ".")
             )
         if others:
-            notes.append(f"{source}: read the sheet {quoted(name)} and not {listed(others)}. See --sheet.")
+            notes.append(
+                f"{source}: read the sheet {quoted(name)} and not {listed(others)}. See {setting('Reading.sheet')}."
+            )
     if name not in book.sheet_names:
         raise InputError(f"{source} has no sheet {quoted(name)}. Its sheets are {listed(book.sheet_names, 30)}.")
     return book.get_sheet_by_name(name)

@@ -12,8 +12,8 @@ from delible.evidence.checks import Witness
 from delible.evidence.outcome import Check, check
 from delible.messages import listed
 from delible.store.members import Member
-from delible.store.searching import find_barred
-from delible.store.table import Resources
+from delible.store.records.search import find_barred
+from delible.store.records.table import Resources
 
 
 def crosscheck(members: dict[str, Member], witnesses: dict[str, Witness], resources: Resources) -> Check:

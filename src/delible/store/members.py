@@ -7,13 +7,13 @@ from pathlib import Path
 
 from delible.errors import DamagedStoreError, InputError
 from delible.evidence.outputs import has_log
-from delible.messages import listed, log
-from delible.store.deriving import settings_in
-from delible.store.folder import Folder
-from delible.store.kept import Kept
-from delible.store.served import Server
-from delible.store.table import Resources
-from delible.store.transaction import Transaction, opened
+from delible.messages import listed, notify
+from delible.store.files.cache import Kept
+from delible.store.files.current import Server
+from delible.store.files.layout import Folder
+from delible.store.files.rebuild import settings_in
+from delible.store.files.transaction import Transaction, opened
+from delible.store.records.table import Resources
 
 #: The name of a store that was given by its own path.
 ALONE = ""
@@ -64,7 +64,7 @@ def find_stores(root: Path) -> dict[str, Path]:
         inner[:] = [] if is_store or unfinished or real in seen else sorted(inner)
         seen.add(real)
     if stores and others:
-        log.warning(f"Not reached, since they are networks and not stores: {listed(others)}.")
+        notify(f"Not reached, since they are networks and not stores: {listed(others)}.")
     return stores or {ALONE: root}
 
 

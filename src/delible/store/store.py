@@ -15,20 +15,27 @@ from delible.evidence.outcome import Verification
 from delible.evidence.outputs import check_outputs
 from delible.evidence.outsider import check_receipt, public_keys
 from delible.evidence.receipts import read_receipts
-from delible.messages import listed, log
+from delible.messages import listed, notify, setting
 from delible.readers.id_lists import read_id_list, tidy_ids
 from delible.readers.reading import Reading
 from delible.readers.sources import paths_in
-from delible.store import adding, erasing, fitting, looking, pages, repairing, updating, verification
-from delible.store.columns import remark_on_rare
-from delible.store.folder import Folder
+from delible.store.describe.columns import remark_on_rare
+from delible.store.describe.profiles import draft
+from delible.store.files.layout import Folder
+from delible.store.files.snapshot import Snapshot, new_model
+from delible.store.files.transaction import Transaction, locked
 from delible.store.members import ALONE, Member, all_opened, find_stores
-from delible.store.predicting import Rows, load_export, predict_source, predict_stored
-from delible.store.profiles import draft
-from delible.store.snapshot import Snapshot, new_model
-from delible.store.source import Source
-from delible.store.table import Resources
-from delible.store.transaction import Transaction, locked
+from delible.store.records.source import Source
+from delible.store.records.table import Resources
+from delible.store.verbs import add as adding
+from delible.store.verbs import fit as fitting
+from delible.store.verbs import forget as erasing
+from delible.store.verbs import repair as repairing
+from delible.store.verbs import report as pages
+from delible.store.verbs import rows as looking
+from delible.store.verbs import update as updating
+from delible.store.verbs import verify as verification
+from delible.store.verbs.predict import Rows, load_export, predict_source, predict_stored
 from delible.table.intake import Incoming
 from delible.table.writing import check_output_name
 
@@ -87,7 +94,7 @@ class Store:
                 try:
                     member.server.current(resources)
                 except DamagedStoreError as error:
-                    log.warning(str(error))
+                    notify(str(error))
         return store
 
     @classmethod
@@ -164,7 +171,9 @@ class Store:
         named |= {"scale": scale, "target": target, "task": task, "options": options}
         given = {name: value for name, value in named.items() if value is not None}
         if like is not None and given:
-            raise InputError("--like takes all settings from the other store, so none can be given with it.")
+            raise InputError(
+                f"{setting('like')} takes all settings from the other store, so none can be given with it."
+            )
         chosen = fitting.Chosen.of(given) if like is None else None
         with store._resources() as resources:
             how = chosen or cls(like.path if isinstance(like, Store) else like or "")._one().server.current(resources)
@@ -206,12 +215,14 @@ class Store:
         if request is not None and (not isinstance(request, str) or len(request) > 1000):
             raise InputError("The request's reference must be a text of at most 1,000 characters.")
         if name_people and receipt is None:
-            raise InputError("--name-people puts the ids in the receipt, so give --receipt too.")
+            raise InputError(
+                f"{setting('name_people', True)} puts the ids in the receipt, so give {setting('receipt')} too."
+            )
         paths = [None if one is None else Path(one) for one in (receipt, moved)]
         _check_outputs(moved, ids_file, table=True, receipt=paths[0])
-        members = self._members() if moved is None else {ALONE: self._one("--moved")}
+        members = self._members() if moved is None else {ALONE: self._one(f"{setting('moved')}")}
         if not (wanted := _ids(ids, ids_file, members)):
-            log.warning("The list of ids is empty.")
+            notify("The list of ids is empty.")
         token = secrets.token_hex(16)
         asked = erasing.Request(wanted, request, paths[0], paths[1], dry_run, ignore_missing, name_people, token)
         with self._resources() as resources, all_opened(members, resources) as transactions:
@@ -357,7 +368,10 @@ class Store:
         """
         _check_outputs(output, absent_file)
         if not evidence and (absent_file or receipt):
-            raise InputError("--absent-file and --receipt are checks of the auditor's page, so give --evidence too.")
+            raise InputError(
+                f"{setting('absent_file')} and {setting('receipt')} are checks of the auditor's page, so give "
+                f"{setting('evidence', True)} too."
+            )
         with disk.output(output) as stream:
             if evidence:
                 result, stores = self._verified((), absent_file, receipt)
@@ -417,7 +431,7 @@ class Store:
 
 def _new_rows(source: Source, old: Snapshot, transaction: Transaction) -> Incoming:
     if source.id_column(old.settings.schema) is None:
-        raise InputError("This store's ids are row numbers, so new rows need ids of their own. Give --id.")
+        raise InputError(f"This store's ids are row numbers, so new rows need ids of their own. Give {setting('id')}.")
     return source.conform(old.settings.schema, transaction.resources)
 
 

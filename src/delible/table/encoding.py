@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from delible.errors import InputError
 from delible.exact.ids import TEXT, hash_ids
 from delible.exact.sums import LARGEST, Window, window_for
+from delible.messages import setting
 from delible.readers import limits
 from delible.table.logarithm import signed_log
 from delible.table.schema import CATEGORICAL, KINDS, Schema
@@ -101,7 +102,7 @@ def derive_encoding(summary: Summary, schema: Schema, scale: str) -> Encoding:
     if width_of(encoding) > limits.FEATURES:
         raise InputError(
             f"The columns and their categories make {width_of(encoding):,} features, and the limit is "
-            f"{limits.FEATURES:,}. Leave some out with --exclude."
+            f"{limits.FEATURES:,}. Leave some out with {setting('exclude')}."
         )
     return encoding
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from delible.errors import InputError
-from delible.messages import listed, log, quoted
+from delible.messages import listed, notify, quoted, setting
 from delible.readers.cells import FORMS
 from delible.readers.dates import YEARS_FROM
 from delible.readers.reading import Reading
@@ -35,21 +35,21 @@ def _remark_on_values(name: str, kind: str, evidence: Evidence, reading: Reading
     if kind != "date":
         if marks := sorted(evidence.marks - {"."}):
             meaning = "0" if kind == "number" else "no"
-            log.warning(f"{column}: {listed(marks)} is read as a blank. If it means {meaning}, write that instead.")
+            notify(f"{column}: {listed(marks)} is read as a blank. If it means {meaning}, write that instead.")
         return
     if "short years" in evidence.signs and reading.years_from is None:
-        log.warning(
+        notify(
             f"{column} has two-digit years, which are read from the dates' ends as {YEARS_FROM} to {YEARS_FROM + 99}. "
-            "For births, say, give --years-from 1930."
+            f"For births, say, give {setting('Reading.years_from', 1930)}."
         )
     if evidence.fitting("number"):
-        log.warning(f"{column} has numbers, which are read as a spreadsheet's days since 1899-12-30, or as YYYYMMDD.")
+        notify(f"{column} has numbers, which are read as a spreadsheet's days since 1899-12-30, or as YYYYMMDD.")
     # The first of 1970 is also a birthday.
     usual = max(1, evidence.filled / 100)
     if days := sorted(day for day, count in evidence.placeholders.items() if day != "1970-01-01" or count > usual):
-        log.warning(
+        notify(
             f"{column} has the date {listed(days, quote=False)}, which is kept and may outweigh the others. "
-            "If it stands for none, give it with --blank, as the file writes it."
+            f"If it stands for none, give it with {setting('Reading.blank')}, as the file writes it."
         )
 
 
@@ -59,14 +59,19 @@ def _undecided(name: str, kind: str, evidence: Evidence) -> str:
         if all(re.match(r"\d+\.\d+\.", text) for text in texts):
             return "dmy"  # nobody writes the month first with dots
         raise InputError(
-            f"The dates in column {quoted(name)} could have the day or the month first. Give --dates dmy or mdy."
+            f"The dates in column {quoted(name)} could have the day or the month first. Give "
+            f"{setting('Reading.dates', 'dmy')} or {setting('Reading.dates', 'mdy')}."
         )
     pointed = sum("." in text for text in texts)
     # A program that writes three decimals every time writes them for whole numbers too.
     if any("," in text for text in texts) or (pointed > 2 and any(re.fullmatch(r"-?[1-9]\d*", t) for t in texts)):
         raise InputError(
             f"In column {quoted(name)}, a mark before three digits could be for decimals or for thousands. "
-            "Give --decimal point (as in 1,234.5) or --decimal comma (as in 1.234,5)."
+            f"Give {setting('Reading.decimal', 'point')} (as in 1,234.5) or {setting('Reading.decimal', 'comma')} (as "
+            "in 1.234,5)."
         )
-    log.warning(f"In column {quoted(name)}, points are read as decimal. If they mark thousands, give --decimal comma.")
+    notify(
+        f"In column {quoted(name)}, points are read as decimal. If they mark thousands, give "
+        f"{setting('Reading.decimal', 'comma')}."
+    )
     return "point"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from delible.errors import InputError
-from delible.messages import listed, log, quoted
+from delible.messages import listed, notify, quoted, setting
 from delible.readers.cells import BLANKS, FALSE, FORMS, TRUE, Cells
 from delible.readers.chunk import fold
 from delible.readers.dates import numbers_as_dates
@@ -34,12 +34,12 @@ def infer_kinds(survey: Survey, given: Mapping[str, str], insist: bool) -> dict[
         if kind in CATEGORICAL and name not in given:
             _remark_on_categories(name, evidence)
         elif kind == "number" and name not in given and _may_be_dates(name, evidence):
-            log.warning(
+            notify(
                 f"Column {quoted(name)} may be a spreadsheet's serial dates, or YYYYMMDD. It is read as plain numbers. "
-                f"For dates, give --kind {quoted(name + '=date')}."
+                f"For dates, give {setting('kinds', {name: 'date'})}."
             )
     for reason, names in left_out.items():
-        log.warning(f"Left out ({reason}): {listed(names, 30)}.")
+        notify(f"Left out ({reason}): {listed(names, 30)}.")
     return kinds
 
 
@@ -92,7 +92,7 @@ def _objection(name: str, kind: str, evidence: Evidence, rows: int) -> str | Non
     if kind in CATEGORICAL and "categorical" not in evidence.signs and is_free_text(labels, evidence.filled):
         return "free text or codes"
     if kind in ("number", *CATEGORICAL) and identifies(name, kind == "number", evidence.owners):
-        return "identifies people; name it in --columns or --kind to use it"
+        return f"identifies people; name it in {setting('columns')} or {setting('kinds')} to use it"
     if kind == "number" and looks_like_id(name, evidence, rows):
         return "looks like an id"
     return None
@@ -115,13 +115,13 @@ def _remark_on_categories(name: str, evidence: Evidence) -> None:
     kind, fitting = _best_fit(evidence)
     if kind != "boolean" and 2 * fitting >= evidence.filled > 0 and "categorical" not in evidence.signs:
         why = "some have leading zeros" if "zeros" in evidence.signs else "not all are"
-        log.warning(f"Column {quoted(name)} has {kind}s, but {why}, so it is read as categories. See --kind.")
+        notify(f"Column {quoted(name)} has {kind}s, but {why}, so it is read as categories. See {setting('kinds')}.")
     remark_on_spellings(name, evidence.labels)
 
 
 def remark_on_spellings(name: str, labels: set[str]) -> None:
     if len({fold(label).rstrip(".") for label in labels}) < len(labels):
-        log.warning(
+        notify(
             f"Column {quoted(name)} has categories that differ only in case, spacing, width or a final full stop. "
             "They count as different ones."
         )

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from delible.compute.executors import Executor
 from delible.errors import InputError
-from delible.messages import counted, listed, log, quoted
+from delible.messages import counted, listed, log, notify, quoted, setting
 from delible.readers import limits
 from delible.readers.chunk import Header, Loaded, Piece
 from delible.readers.files import File
@@ -42,7 +42,7 @@ class Choices:
         if self.task is not None and self.task not in TASKS:
             raise InputError(f"The task is {' or '.join(TASKS)}, not {self.task!r}.")
         if self.task is not None and self.target is None:
-            raise InputError("A task needs a --target.")
+            raise InputError(f"A task needs a {setting('target')}.")
 
 
 class Part(NamedTuple):
@@ -91,7 +91,7 @@ class Intake:
             if opened.description:
                 log.info(f"Reading {opened.description}.")
             for note in opened.notes:
-                log.warning(note)
+                notify(note)
         self.headers: list[Header] = list(dict.fromkeys(piece.header for piece in self._pieces))
         self._resident = executor.threads > 0 and sum(piece.cells for piece in self._pieces) * _BYTES_A_CELL <= memory
 
@@ -117,7 +117,7 @@ class Intake:
             given[target] = target_kind(target, survey.columns[target], choices.task, given.get(target))
         kinds = infer_kinds(survey, given, choices.columns is not None)
         if not kinds.keys() - {target}:
-            raise InputError("No column is left to fit on. Name some with --columns.")
+            raise InputError(f"No column is left to fit on. Name some with {setting('columns')}.")
         return self._incoming(Schema(id_column, kinds), id_column, target, surveys, survey)
 
     def conform(
@@ -137,7 +137,7 @@ class Intake:
         _check_roles(id_column, target, set(map(header.require, [*(choices.columns or ()), *choices.exclude])))
         if choices.columns is not None:
             if choices.exclude:
-                raise InputError("Give --columns or --exclude, not both.")
+                raise InputError(f"Give {setting('columns')} or {setting('exclude')}, not both.")
             names = [*dict.fromkeys(map(header.require, choices.columns)), *([] if target is None else [target])]
             if id_column in names:
                 raise InputError(f"Column {quoted(id_column)} is the id, so it cannot also be fitted on.")
@@ -145,18 +145,20 @@ class Intake:
             excluded = {id_column, *map(header.require, choices.exclude)}
             names = [name for name in header.names if name not in excluded]
             if unnamed := [name for name in names if name in header.unnamed and name not in (target, *given)]:
-                log.warning(f"Left out (no name in the header): {listed(unnamed)}.")
+                notify(f"Left out (no name in the header): {listed(unnamed)}.")
                 names = [name for name in names if name not in unnamed]
             for other in self.headers[1:]:
                 if extra := [name for name in other.names if not header.find(name) and name not in other.unnamed]:
-                    log.warning(f"Left out (in {other.source} but not in {header.source}): {listed(extra)}.")
+                    notify(f"Left out (in {other.source} but not in {header.source}): {listed(extra)}.")
         if unused := [name for name in given if name not in names]:
             raise InputError(f"A kind is given for {listed(unused)}, which is the id or is left out.")
         return names
 
     def _survey(self, id_column: str | None, columns: list[str], inferring: bool) -> list[Survey]:
         if id_column is None and self._unordered:
-            raise InputError("Row numbers can be the ids of only one file. Name the column of ids with --id.")
+            raise InputError(
+                f"Row numbers can be the ids of only one file. Name the column of ids with {setting('id')}."
+            )
         for header in self.headers:
             for name in columns if id_column is None else [id_column, *columns]:
                 header.require(name)
@@ -184,7 +186,9 @@ def _check_roles(id_column: str | None, target: str | None, chosen: set[str]) ->
         raise InputError(f"Column {quoted(target)} cannot be both the id and the target.")
     for role, name in (("id", id_column), ("target", target)):
         if name in chosen:
-            raise InputError(f"Column {quoted(name)} is the {role}, so it cannot be in --columns or --exclude.")
+            raise InputError(
+                f"Column {quoted(name)} is the {role}, so it cannot be in {setting('columns')} or {setting('exclude')}."
+            )
 
 
 def _total(surveys: list[Survey], skip_blank_ids: bool) -> Survey:
@@ -192,12 +196,14 @@ def _total(surveys: list[Survey], skip_blank_ids: bool) -> Survey:
     for survey in surveys:
         total.add(survey)
     for note in sorted(total.notes):
-        log.warning(note)
+        notify(note)
     if total.blank_ids:
         blanks = f"{counted(total.blank_ids, 'row')} with a blank id (first: {total.first_blanks})"
         if not skip_blank_ids:
-            raise InputError(f"Found {blanks}. Those could never be erased. Fill them in, or give --skip-blank-ids.")
-        log.warning(f"Skipped {blanks}.")
+            raise InputError(
+                f"Found {blanks}. Those could never be erased. Fill them in, or give {setting('skip_blank_ids', True)}."
+            )
+        notify(f"Skipped {blanks}.")
     if total.rows > limits.ROWS:
         raise InputError(f"The data has {total.rows:,} rows, and the limit is {limits.ROWS:,}.")
     return total

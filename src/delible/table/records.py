@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from delible.errors import InputError
 from delible.exact.ids import TEXT
 from delible.exact.sums import LARGEST
-from delible.messages import quoted
+from delible.messages import quoted, setting
 from delible.readers import limits
 from delible.readers.cells import Cells
 from delible.readers.chunk import Chunk
@@ -41,7 +41,8 @@ def _read_column(chunk: Chunk, name: str, kind: str, form: str) -> pa.Array:
         place = chunk.where(pc.and_(values.is_null(), cells.filled.is_valid()))
         raise InputError(
             f"{place}: column {quoted(name)} has something other than a {kind}{_FORMS.get(form, '')}. Correct it, or "
-            "give its text with --blank to read it as a blank. At a fit, see also --kind and --exclude."
+            f"give its text with {setting('Reading.blank')} to read it as a blank. At a fit, see also "
+            f"{setting('kinds')} and {setting('exclude')}."
         )
     return _checked_numbers(chunk, name, cells, values) if kind == "number" else values
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.errors import InputError
-from delible.messages import listed, log, quoted
+from delible.messages import listed, notify, quoted, setting
 from delible.readers import limits
 from delible.table import inference
 from delible.table.identifying import identifies
@@ -34,14 +34,17 @@ def target_kind(name: str, evidence: Evidence, task: str | None, given: str | No
     if task is None:
         task = "regression" if own == "number" and (given or len(classes - marks) > 2) else "classification"
     if inference.looks_like_id(name, evidence, evidence.filled) or identifies(name, own == "number", evidence.owners):
-        log.warning(f"The target {quoted(name)} looks like an id, which a model can only learn by heart.")
+        notify(f"The target {quoted(name)} looks like an id, which a model can only learn by heart.")
     if task == "regression":
         if given in CATEGORICAL or 2 * evidence.fitting("number") < max(1, evidence.filled):
             raise InputError(f"A regression needs numbers, and the target {quoted(name)} is not read as numbers.")
         return "number"
     _check_classes(name, classes, evidence)
     if marks:
-        log.warning(f"In the target {quoted(name)}, {listed(sorted(marks))} is a class. If a blank, give --blank.")
+        notify(
+            f"In the target {quoted(name)}, {listed(sorted(marks))} is a class. If a blank, give "
+            f"{setting('Reading.blank')}."
+        )
     return "code" if own == "code" else "category"
 
 

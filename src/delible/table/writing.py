@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from delible.errors import InputError
 from delible.exact.ids import TEXT
-from delible.messages import counted, log
+from delible.messages import counted, notify
 from delible.readers.files import CODECS, Borrowed
 
 Batches = Iterable[pa.RecordBatch]
@@ -136,7 +136,7 @@ def _write_delimited(stream: IO[bytes], schema: pa.Schema, batches: Batches, sep
         guarded += sum(counts)
     if guarded:
         how = "the invisible U+FEFF, which delible trims when it reads" if records else "an apostrophe"
-        log.warning(
+        notify(
             f"{counted(guarded, 'cell')} would run as a formula in a spreadsheet, and now start with {how}. "
             "A .parquet, .jsonl or .xlsx output has them unchanged."
         )

@@ -9,13 +9,14 @@ from torch import nn
 
 from delible.audit import AuditResult
 from delible.errors import InputError
+from delible.messages import setting
 from delible.neural import methods
-from delible.neural.auditing import Case, Data, Scored, compare
+from delible.neural.auditing.audit import Case, Data, Scored, compare
 from delible.neural.commands.loading import open_dataset
 from delible.neural.commands.workbench import Workbench
 from delible.neural.plans import UnlearningPlan
 from delible.neural.training.states import digest_of, state_of
-from delible.neural.tuning import tune
+from delible.neural.tuning.tune import tune
 
 
 class AuditWorkbench(Workbench):
@@ -47,7 +48,10 @@ class AuditWorkbench(Workbench):
         made = record.get("made", {})
         if same_method:
             if "options" not in made or not training["count"]:
-                raise InputError("--same-method needs --references, and weights that `delible neural unlearn` made.")
+                raise InputError(
+                    f"{setting('same_method', True)} needs {setting('references')}, and weights that `delible neural "
+                    "unlearn` made."
+                )
             training = training | {name: made[name] for name in ("method", "options")}
         scored: dict[Path, Scored] = {}
         digests = {}

@@ -12,9 +12,9 @@ from delible.evidence.outcome import Check, Verification, check, verification
 from delible.evidence.outputs import has_log
 from delible.evidence.receipts import Receipt, read_receipts
 from delible.messages import counted, listed
-from delible.neural import sisa_folder
 from delible.neural.commands.ensembles import EnsembleWorkbench, holding, reworded, settle
-from delible.neural.sisa import SISA
+from delible.neural.sisa import files as sisa_folder
+from delible.neural.sisa.ensemble import SISA
 
 
 def verify(

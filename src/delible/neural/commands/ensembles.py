@@ -15,10 +15,10 @@ from delible.evidence import receipts
 from delible.evidence.entries import Entry, shown
 from delible.evidence.log import Log
 from delible.evidence.outputs import check_outputs, existing_receipt, has_log, occupied
-from delible.messages import counted, listed, log
-from delible.neural import sisa_folder
+from delible.messages import counted, listed, notify, setting
 from delible.neural.commands.workbench import Workbench
-from delible.neural.sisa import SISA
+from delible.neural.sisa import files as sisa_folder
+from delible.neural.sisa.ensemble import SISA
 
 STATEMENT = (
     "Every saved state of the ensemble is what a fresh fit on the remaining records gives, bit for bit, on the device, "
@@ -63,7 +63,7 @@ def settle(journal: Log, fingerprint: str) -> None:
         journal.confirm(entry)
     else:
         journal.abandon()
-        log.warning(f"An interrupted `{entry['action']}` of {entry['time']} did not take effect. Run it again.")
+        notify(f"An interrupted `{entry['action']}` of {entry['time']} did not take effect. Run it again.")
 
 
 def entries_of(folder: Path) -> list[Entry]:
@@ -117,7 +117,7 @@ class EnsembleWorkbench(Workbench):
     def _open(self, folder: Path, journal: Log, scheduler: str | None) -> SISA:
         settle(journal, fingerprint := (ensemble := self.load_ensemble(folder, scheduler)).fingerprint())
         if not has_log(folder):
-            log.warning(f"{folder} had no log, so one starts now. It knows of no earlier erasure.")
+            notify(f"{folder} had no log, so one starts now. It knows of no earlier erasure.")
             _commit(folder, ensemble, "fit", {})
         journal.check(fingerprint)
         return ensemble
@@ -131,8 +131,6 @@ class EnsembleWorkbench(Workbench):
         ignore_missing: bool,
         scheduler: str | None,
     ) -> dict[str, Any]:
-        if not ids:
-            raise InputError("Say whom to erase: give ids, or --ids-file.")
         check_outputs([], [], receipt)
         with holding(folder) as journal, ExitStack() as files:
             ensemble = self._open(folder, journal, scheduler)
@@ -184,7 +182,7 @@ def _sorted_out(
     if missing and not ignore_missing:
         raise UnknownIdError(
             f"Found {counted(len(missing), 'unknown id')}: {listed(missing)}. Nothing was erased. "
-            "To pass over them, give --ignore-missing."
+            f"To pass over them, give {setting('ignore_missing', True)}."
         )
     return sorted(held), earlier, missing
 

@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 
 from delible.errors import InputError
-from delible.messages import listed
+from delible.messages import listed, setting
 from delible.neural.data.ids import check_dataset, keys_of
 from delible.neural.data.images import ImageFolder, ParquetImages
 from delible.neural.data.samples import Collate
@@ -74,7 +74,8 @@ def checked_key(dataset: Any, key: str | None) -> str | None:
         return None
     if key not in (keys := keys_of(dataset)):
         raise InputError(
-            f"--id names a key of the samples, but they have no {key!r}. Their keys: {listed(keys, 12) or 'none'}."
+            f"{setting('id')} names a key of the samples, but they have no {key!r}. Their keys: "
+            f"{listed(keys, 12) or 'none'}."
         )
     return key
 

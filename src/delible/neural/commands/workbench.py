@@ -10,15 +10,16 @@ from torch import nn
 
 from delible.disk import output, timestamp
 from delible.errors import InputError
-from delible.neural import methods, model_folders, weights
+from delible.neural import methods
 from delible.neural.commands.loading import checked_key, open_dataset, open_recipe
 from delible.neural.data.ids import Owners, owners_of
-from delible.neural.erased import Erased
 from delible.neural.obfuscation import obfuscate
 from delible.neural.training.evaluation import outputs
 from delible.neural.training.recipe import describe, examples_of, new_model
 from delible.neural.training.task import Task
-from delible.neural.unlearning import unlearn
+from delible.neural.unlearning.unlearn import unlearn
+from delible.neural.weights import files, model_folders
+from delible.neural.weights.erased import Erased
 
 Made = tuple[nn.Module, dict[str, Any]]
 
@@ -44,15 +45,15 @@ class Workbench:
 
     def load(self, path: Path) -> tuple[nn.Module, Erased, dict[str, Any]]:
         """The model, whom it has forgotten, and its record if delible saved it."""
-        record = weights.load_weights(model := new_model(self.recipe, 0).eval(), path)
+        record = files.load_weights(model := new_model(self.recipe, 0).eval(), path)
         return model, Erased.of(model), record
 
     def _make(self, out: Path, like: nn.Module, source: Path | None, work: Callable[[Path], Made]) -> dict[str, Any]:
         if source and out.resolve() in (source.resolve(), *source.resolve().parents):
             raise InputError(f"{out} is the input too. An audit needs both models, so choose another name.")
-        weights.is_folder(like, out)
+        files.is_folder(like, out)
         model, made = work(Path(f"{out}.checkpoint"))
-        record = weights.write(model, out, made | self._facts, partial(self._add_tokenizer, source))
+        record = files.write(model, out, made | self._facts, partial(self._add_tokenizer, source))
         return {"output": str(out), "digest": record["digest"]} | made
 
     def _add_tokenizer(self, source: Path | None, folder: Path) -> None:

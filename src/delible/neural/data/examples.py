@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from torch.utils.data import Subset, TensorDataset, default_collate
 
 from delible.errors import InputError
-from delible.messages import log
+from delible.messages import notify
 from delible.neural.data.ids import as_ids, check_dataset, ids_of, own_ids
 from delible.neural.data.loader import fetch, loaded
 from delible.neural.data.samples import Arguments, Collate, are_indices, collated, doubts, split, stacked
@@ -51,7 +51,7 @@ class Examples:
         with seeded(0):
             sample = self.dataset[int(self.positions[0])]
             for doubt in doubts(collated([sample], self.collate, takes) if self.collate else sample, takes):
-                log.warning(doubt)
+                notify(doubt)
         return replace(self, takes=takes)
 
     def __len__(self) -> int:

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from delible.errors import InputError
 from delible.exact.ids import id_list
-from delible.messages import listed, log
+from delible.messages import listed, notify
 from delible.neural.data.samples import is_like_an_id
 from delible.neural.isolation import seeded
 
@@ -35,9 +35,7 @@ def owners_of(dataset: Any, ids: Any = None) -> Owners:
         return Owners(as_ids(column(dataset, key)), KEY + key)
     if own is None:
         if likely := [key for key in keys if is_like_an_id(key)]:
-            log.warning(
-                f"Ids are read as positions, though the samples have {listed(likely)}. Name it as the ids' key."
-            )
+            notify(f"Ids are read as positions, though the samples have {listed(likely)}. Name it as the ids' key.")
         return Owners(as_ids(range(len(dataset))), POSITIONS)
     if isinstance(own, str) and len(dataset) != 1:  # with one record, it is that record's id
         raise InputError(

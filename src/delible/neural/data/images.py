@@ -16,7 +16,7 @@ from torch.utils.data import Dataset
 
 from delible.errors import InputError
 from delible.exact.ids import id_list
-from delible.messages import listed, log
+from delible.messages import listed, notify
 from delible.neural.training.resumable import PathLike
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
@@ -96,7 +96,7 @@ class ImageFolder(_Images):
         if not self._paths:
             raise InputError(f"{root} has no images in folders by class, such as cat/17.jpg.")
         if others := sorted(set(files) - set(self._paths)):
-            log.warning(f"{root}: did not read {listed(path.name for path in others)}.")
+            notify(f"{root}: did not read {listed(path.name for path in others)}.")
         self.ids = [unicodedata.normalize("NFC", path.relative_to(root).as_posix()) for path in self._paths]
         numbers = {name: number for number, name in enumerate(self.classes)}
         self.labels = [numbers[path.relative_to(root).parts[0]] for path in self._paths]

@@ -5,7 +5,7 @@ Shrinking towards zero would wash out a pretrained model's knowledge too. This w
 
 from delible.checks import check_amount
 from delible.errors import InputError
-from delible.messages import log
+from delible.messages import notify
 from delible.neural.job import Job
 from delible.neural.training.recipe import Recipe, follow, plan_of
 from delible.neural.training.starts import start_of, weights_of
@@ -22,7 +22,7 @@ def rewind(job: Job, *, factor: float = 0.15, epochs: float | None = None, lr: f
         if weight.requires_grad:
             weight.data.lerp_(start[name].detach().to(weight), 1 - factor)
     if recipe.train and epochs is None and lr is None and recipe.lr == Recipe.lr:
-        log.warning("The repair is a whole run of the recipe's train=. For a shorter one, give epochs and lr.")
+        notify("The repair is a whole run of the recipe's train=. For a shorter one, give epochs and lr.")
         follow(recipe, job.run, job.retained)
         return
     job.train(

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from delible.checks import check_amount
-from delible.neural.copying import copy_of
 from delible.neural.data.examples import Batch
 from delible.neural.isolation import widened
 from delible.neural.job import Job
 from delible.neural.training.calling import forward, output_of
+from delible.neural.training.copying import copy_of
 
 
 def scrub(

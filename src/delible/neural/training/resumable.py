@@ -18,7 +18,7 @@ from torch import nn
 from delible.disk import output
 from delible.errors import InputError, TrainingError
 from delible.exact.fingerprint import canonical_json
-from delible.messages import log
+from delible.messages import log, notify
 from delible.neural.data.examples import Examples
 from delible.neural.isolation import derive_seed, reseed
 from delible.neural.training.loop import Plan, run_epoch, trainable
@@ -60,9 +60,9 @@ class ResumableRun:
             raise InputError(f"{path} exists and is not a checkpoint. Choose another name.")
         if (record["format"], record["identity"]) == (FORMAT, self._identity):
             self._saved = state, record["history"]
-            log.warning(f"Resuming from {path}, after step {len(record['history'])}.")
+            notify(f"Resuming from {path}, after step {len(record['history'])}.")
         else:
-            log.warning(f"Starting afresh: {path} was for other data or settings.")
+            notify(f"Starting afresh: {path} was for other data or settings.")
             path.unlink()
 
     def step(

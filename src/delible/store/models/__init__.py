@@ -14,5 +14,5 @@ FAMILIES = dict.fromkeys(["kmeans", "quantized", "divide"], "delible.store.model
 
 def family_of(algorithm: str) -> type[Model]:
     if algorithm not in FAMILIES:
-        raise StoreError(f"The algorithm {algorithm!r} is from a newer delible. Upgrade delible.")
+        raise StoreError(f"The algorithm {algorithm!r} is from a newer delible. Upgrade delible.", "newer_format")
     return resolve_name(FAMILIES[algorithm])

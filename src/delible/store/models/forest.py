@@ -14,13 +14,13 @@ from delible.exact.ids import TEXT, hash_ids
 from delible.forest import trees
 from delible.forest.model import Model, worth_amending
 from delible.forest.settings import Settings
-from delible.messages import log, quoted
+from delible.messages import notify, quoted, setting
 from delible.store.models.live import Batcher, Live, load
 from delible.store.models.protocol import Arrays, Change, State
 from delible.store.models.supervised import Scorer, Supervised, require_memory, with_defaults
-from delible.store.settings import StoreSettings
-from delible.store.table import Resources, Table, bytes_of
-from delible.store.targets import Target
+from delible.store.records.settings import StoreSettings
+from delible.store.records.table import Resources, Table, bytes_of
+from delible.store.records.target import Target
 from delible.table.encoding import label_places
 from delible.table.schema import CATEGORICAL, Schema
 from delible.table.summary import as_floats
@@ -133,10 +133,10 @@ class Forest(Supervised):
 
     def remark_on_export(self, table: Table, result: Arrays, resources: Resources) -> None:
         target = quoted(Target.of(table).name)
-        log.warning(
+        notify(
             f"A forest's leaves hold few rows, often one. So the export can show a person's {target} to anyone who "
             "knows their other columns, and narrow those down. Keep it as you keep the records, and export again "
-            "after each erasure. Larger leaves (--option min_samples_leaf=20) show less."
+            f"after each erasure. Larger leaves ({setting('options', {'min_samples_leaf': 20})}) show less."
         )
 
 

@@ -32,12 +32,12 @@ from delible.exact.ids import TEXT, hash_ids
 from delible.exact.keys import row_keys
 from delible.exact.sums import LARGEST, Window
 from delible.messages import counted
-from delible.store import profiles, segments
+from delible.store.describe import profiles, segments
+from delible.store.files.shards import ShardFile
 from delible.store.models.live import Live
 from delible.store.models.protocol import Arrays, Change, Model, Predictor, State
-from delible.store.settings import StoreSettings
-from delible.store.shards import ShardFile
-from delible.store.table import Resources, Table
+from delible.store.records.settings import StoreSettings
+from delible.store.records.table import Resources, Table
 from delible.table import encoding as encodings
 from delible.table.encoding import Encoding, Numeric, encode, width_of
 from delible.table.schema import Schema

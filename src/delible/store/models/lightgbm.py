@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from delible.errors import InputError
-from delible.messages import listed, log
+from delible.messages import listed, notify
 from delible.store.models.protocol import TRAILER, Arrays, Change, State
 from delible.store.models.supervised import Scorer, Supervised, require_memory, with_defaults
-from delible.store.table import Resources, Table, bytes_of
-from delible.store.targets import Target
+from delible.store.records.table import Resources, Table, bytes_of
+from delible.store.records.target import Target
 from delible.table.encoding import label_places
 from delible.table.schema import CATEGORICAL, Schema
 from delible.table.summary import as_floats
@@ -24,7 +24,9 @@ from delible.table.summary import as_floats
 try:
     import lightgbm
 except ImportError:
-    raise InputError("It needs LightGBM. In delible's source folder, run: pip install '.[lightgbm]'") from None
+    raise InputError(
+        "It needs LightGBM. In delible's source folder, run: pip install '.[lightgbm]'", "missing_extra"
+    ) from None
 
 RULE = (
     "`model` is in LightGBM's own text format. Its features are `columns`, in order: a number, a boolean (0 or 1), a "
@@ -143,9 +145,7 @@ class Boosted(Supervised):
     def remark_on_export(self, table: Table, result: Arrays, resources: Resources) -> None:
         numbers = [name for name, kind in table.schema.inputs.kinds.items() if kind in ("number", "date")]
         if numbers:
-            log.warning(
-                f"LightGBM's format holds the least and greatest value, each some person's, of {listed(numbers)}."
-            )
+            notify(f"LightGBM's format holds the least and greatest value, each some person's, of {listed(numbers)}.")
 
     def limits(self) -> list[str]:
         return [f"A fresh fit with another version of LightGBM than {lightgbm.__version__}, or on another platform."]

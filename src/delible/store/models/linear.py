@@ -22,13 +22,13 @@ from delible.linear.model import LinearModel
 from delible.linear.rows import Part, Rows, RowsInMemory
 from delible.linear.settings import Settings, checked_settings
 from delible.linear.solution import Solution
+from delible.store.files.shards import ShardFile
 from delible.store.models.live import Live
 from delible.store.models.protocol import Arrays, Change, State
 from delible.store.models.supervised import Scorer, Supervised, with_defaults
-from delible.store.settings import StoreSettings
-from delible.store.shards import ShardFile
-from delible.store.table import Resources, Table
-from delible.store.targets import Target
+from delible.store.records.settings import StoreSettings
+from delible.store.records.table import Resources, Table
+from delible.store.records.target import Target
 from delible.table import encoding as encodings
 from delible.table.encoding import Encoding, Numeric, encode, width_of
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from delible.base.model import Model
 from delible.base.records import Batch
 from delible.store.models.protocol import Change
-from delible.store.table import Resources, Table
+from delible.store.records.table import Resources, Table
 
 #: Records as a model's batch. It gets all of each person's rows at once, and may leave rows out.
 Batcher = Callable[[pa.RecordBatch], Batch]

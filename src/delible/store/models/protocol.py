@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from delible.disk import json_bytes
 from delible.exact.fingerprint import fingerprint
-from delible.store.settings import StoreSettings
-from delible.store.table import Resources, Table
+from delible.store.records.settings import StoreSettings
+from delible.store.records.table import Resources, Table
 from delible.table.schema import Schema
 
 Arrays = Mapping[str, np.ndarray]

@@ -11,12 +11,12 @@ import pyarrow as pa
 from delible.checks import check_count
 from delible.errors import InputError
 from delible.exact.ids import TEXT
-from delible.messages import listed
-from delible.store import drivers, quality
-from delible.store.columns import describe_columns
+from delible.messages import listed, setting
+from delible.store.describe import drivers, quality
+from delible.store.describe.columns import describe_columns
 from delible.store.models.protocol import Arrays, Model, Predictor
-from delible.store.table import Resources, Table
-from delible.store.targets import Target
+from delible.store.records.table import Resources, Table
+from delible.store.records.target import Target
 from delible.table.schema import Schema
 
 
@@ -129,6 +129,7 @@ def require_memory(algorithm: str, rows: int, size: float, resources: Resources)
     """For `check_room`, in a model that needs all of its rows at once."""
     if size > resources.memory:
         raise InputError(
-            f"With {rows:,} rows, {algorithm} needs about {size / 1e9:.2g} GB in memory, and --memory allows "
-            f"{resources.memory / 1e9:g}. Nothing was changed. Raise --memory, or use linear, which streams."
+            f"With {rows:,} rows, {algorithm} needs about {size / 1e9:.2g} GB in memory, and {setting('memory')} "
+            "allows "
+            f"{resources.memory / 1e9:g}. Nothing was changed. Raise {setting('memory')}, or use linear, which streams."
         )

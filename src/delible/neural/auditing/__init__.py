@@ -1,0 +1,1 @@
+"""From networks and datasets to the audit's arrays."""

@@ -1,0 +1,1 @@
+"""Finding a method and its options by rehearsal."""

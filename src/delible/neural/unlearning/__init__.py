@@ -1,0 +1,1 @@
+"""Carrying out one request by a method, and noticing what it harmed."""

@@ -1,0 +1,1 @@
+"""Weights on disk, and whom they have forgotten."""

@@ -1,0 +1,1 @@
+"""A model in the user's own units: segments, profiles, drivers and quality."""

@@ -1,0 +1,34 @@
+"""What an open store keeps between calls, and when it lets go of it."""
+
+import threading
+
+from delible.store.files.layout import Manifest
+from delible.store.files.snapshot import Snapshot
+from delible.store.models.protocol import Model
+from delible.store.records.lookalikes import Outlines
+
+
+class Kept:
+    """All of it belongs to the state that `manifest` names. Hold `lock` to use it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.manifest: Manifest | None = None  # None while a change is under way
+        self.snapshot: Snapshot | None = None
+        self.model: Model | None = None  # set once a change was made here, which is a sign of more to come
+        self.outlines: Outlines = {}
+
+    def hold(self, manifest: Manifest, snapshot: Snapshot) -> None:
+        for name in self.outlines.keys() - set(manifest.records):
+            self.outlines.pop(name).fill(0)
+        self.snapshot, self.manifest = snapshot, manifest
+
+    def wipe_unless(self, manifest: Manifest | None) -> None:
+        """Another process, or a change that failed, may have left it holding someone who is erased."""
+        if manifest is not None and manifest == self.manifest:
+            return
+        model, self.model, self.manifest, self.snapshot = self.model, None, None, None
+        while self.outlines:
+            self.outlines.popitem()[1].fill(0)
+        if model:
+            model.wipe()

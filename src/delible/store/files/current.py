@@ -1,0 +1,124 @@
+"""The current model, for predictions that do not wait for the lock.
+
+Files are never changed in place, and the manifest is replaced before a change is acknowledged. So whoever finds the
+manifest and the log's end as they were has the current model, and whoever does not can load it without the lock.
+"""
+
+import os
+import time
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import filelock
+
+from delible.errors import InputError, MissingKeyError, StoreError
+from delible.evidence.entries import entry_path
+from delible.evidence.key import VARIABLE
+from delible.evidence.log import HEAD, PENDING, Log
+from delible.evidence.watch import Watch
+from delible.messages import counted, listed, notify
+from delible.store.files.cache import Kept
+from delible.store.files.layout import MANIFEST, Folder, Manifest
+from delible.store.files.snapshot import Snapshot, load_snapshot
+from delible.store.files.transaction import check_log, opened
+from delible.store.models.protocol import Predictor
+from delible.store.records.table import Resources
+
+_TRIES, _PAUSE = 40, 0.005  # a writer may be between two steps of its commit
+Stamp = tuple[bytes, bytes, bool]
+
+
+class Served:
+    """One state of a store, as a reader without the lock knows it."""
+
+    def __init__(self, stamp: Stamp, manifest: Manifest, snapshot: Snapshot, history: Log) -> None:
+        self.stamp, self.manifest, self.snapshot = stamp, manifest, snapshot
+        self._barred, self._watch = history.barred.size, Watch.of(history) if history.key_if_here else None
+        self._next = str(entry_path(history.folder, history.last["entry"] + 1))
+        self._warned = False
+
+    def is_current(self, stamp: Stamp) -> bool:
+        """A later entry would show that a backup of just this state was copied over a newer one."""
+        return stamp == self.stamp and not os.path.exists(self._next)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return self.snapshot.predictor()
+
+    def watch(self) -> Watch | None:
+        """What it takes to recognise erased people."""
+        if self._barred and not self._watch and not self._warned:
+            self._warned = True
+            notify(f"Without the log's key, delible cannot tell if the data holds erased people. See {VARIABLE}.")
+        return self._watch if self._barred else None
+
+
+class Server:
+    def __init__(self, root: Path, kept: Kept) -> None:
+        self._root, self._kept = root, kept
+        self._served: Served | None = None
+        self._paths = str(root / MANIFEST), str(root / "log" / HEAD), str(root / "log" / PENDING)
+
+    def current(self, resources: Resources) -> Served:
+        stamp, served = self._stamp(), self._served
+        if stamp[2]:  # a change is under way, or was killed
+            with suppress(filelock.Timeout, MissingKeyError), opened(self._root, resources, self._kept, wait=False):
+                stamp = self._stamp()
+        if served and served.is_current(stamp):
+            return served
+        self._served = served = self._loaded(served, resources)
+        self.drop_if_outdated()
+        if self._kept.lock.acquire(blocking=False):
+            try:
+                self._kept.wipe_unless(served.manifest if self._served else self._kept.manifest)
+            finally:
+                self._kept.lock.release()
+        return served
+
+    def drop_if_outdated(self) -> None:
+        """An older model may hold something of a person who is erased now."""
+        if (served := self._served) and served.stamp[0] != _start_of(self._paths[0]):
+            self._served = None
+
+    def _stamp(self) -> Stamp:
+        manifest, head, pending = self._paths
+        return _start_of(manifest), _start_of(head, line=True), os.path.exists(pending)
+
+    def _loaded(self, old: Served | None, resources: Resources) -> Served:
+        for _ in range(_TRIES):
+            stamp = self._stamp()
+            try:
+                return self._load(stamp, old)
+            except (InputError, StoreError):
+                if not stamp[2] and stamp == self._stamp():
+                    break
+            time.sleep(_PAUSE)
+        with opened(self._root, resources, self._kept) as transaction:  # which says what is wrong
+            return Served(self._stamp(), transaction.folder.manifest(), transaction.snapshot(), transaction.log)
+
+    def _load(self, stamp: Stamp, old: Served | None) -> Served:
+        manifest, history = Folder(self._root).manifest(), Log(self._root / "log")
+        check_log(history, manifest, need_key=False)
+        if old and old.manifest == manifest:
+            served = Served(stamp, manifest, old.snapshot, history)
+            served.predictor = old.predictor
+            return served
+        kept = self._kept.snapshot
+        same = kept and kept.fingerprint == manifest.fingerprint
+        return Served(stamp, manifest, kept if kept and same else load_snapshot(self._root, manifest), history)
+
+
+def _start_of(path: str, line: bool = False) -> bytes:
+    try:
+        with open(path, "rb") as stream:
+            return stream.readline() if line else stream.read()
+    except OSError:
+        return b""
+
+
+def remark_on_erased(erased: dict[str, bool], where: str, who: str, advice: str) -> None:
+    if ids := sorted(id_ for id_, exactly in erased.items() if exactly):
+        notify(f"{where} {counted(len(ids), 'person', 'people')} whom {who} erased: {listed(ids)}. {advice}")
+    if ids := sorted(id_ for id_, exactly in erased.items() if not exactly):
+        notify(f"{where} {listed(ids)}: in another form, ids that {who} erased.")

@@ -1,0 +1,54 @@
+"""Making a store's state from its records alone, for when the derived files are lost or in doubt."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from delible.store.files.layout import Folder, Manifest
+from delible.store.files.shards import UNKNOWN, ShardFile
+from delible.store.files.snapshot import Snapshot, new_model, require_scheme
+from delible.store.records.settings import StoreSettings
+from delible.store.records.table import Resources, Table
+from delible.table.schema import Schema
+from delible.table.summary import Summary, summarise
+
+
+def fitted(settings: StoreSettings, table: Table, resources: Resources) -> Snapshot:
+    """A fresh fit, which keeps nothing."""
+    model = new_model(settings)
+    try:
+        return Snapshot.of(settings, table, model.update(table, None, resources._replace(keep=False)))
+    finally:
+        model.wipe()
+
+
+def read_table(settings: StoreSettings, paths: Sequence[Path], resources: Resources) -> Table:
+    """Raises if any of the shards is damaged."""
+    shards, summaries = zip(*resources.executor.map(partial(_read, settings.schema), paths, "Reading"), strict=True)
+    return Table(settings.schema, settings.scale, shards, summaries)
+
+
+def _read(schema: Schema, path: Path) -> tuple[ShardFile, Summary]:
+    summary = summarise(ShardFile(path, schema.arrow, UNKNOWN).records(), schema)
+    return ShardFile(path, schema.arrow, summary.rows), summary
+
+
+def settings_in(saved: object) -> StoreSettings | None:
+    try:
+        settings = StoreSettings.from_dict(saved)  # type: ignore[arg-type]
+        return settings if settings.algorithm and settings.schema.arrow else None
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def derive_snapshot(folder: Folder, manifest: Manifest, resources: Resources) -> Snapshot | None:
+    """The state that the manifest names, or None if its records and settings give another."""
+    require_scheme(folder.root, manifest)
+    if not (settings := settings_in(manifest.settings)):
+        return None
+    table = read_table(settings, [folder.root / "records" / name for name in manifest.records], resources)
+    try:
+        snapshot = fitted(settings, table, resources)
+    except (KeyError, TypeError):  # the model's own settings were harmed
+        return None
+    return snapshot if snapshot.fingerprint == manifest.fingerprint else None

@@ -1,0 +1,89 @@
+"""Finding the stored ids that differ only in form from those of a request."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from delible.compute.jit import kernel
+from delible.exact.ids import TEXT, id_buffers
+from delible.exact.spellings import loose
+from delible.messages import listed, quoted
+from delible.store.files.shards import ShardFile
+from delible.store.records.table import Resources, Table
+
+#: By the name of a shard's file, the sorted outlines of its ids.
+Outlines = dict[str, np.ndarray]
+Lookalikes = dict[str, list[str]]
+
+# An outline is a hash of what all forms of an id share, by which nearly all other ids are ruled out quickly.
+# By byte: its character in lower case, or that it is passed over, or that it only ends a number.
+_PASSED, _BREAK, _ZERO, _NINE, _POINT, _COMMA = 0, 1, *b"09.,"
+_MEANING = np.array([_BREAK if 32 < byte < 127 and byte not in b"'\",;" else _PASSED for byte in range(256)], np.uint8)
+for _char in "0123456789abcdefghjlmnopqrstuvwxyz":  # not i and k, which are also the lower case of İ and of the kelvin
+    _MEANING[[ord(_char), ord(_char.upper())]] = ord(_char)
+
+
+def find_lookalikes(
+    table: Table, ids: list[str], resources: Resources, known: Outlines | None = None
+) -> tuple[Lookalikes, Outlines]:
+    """The stored lookalikes of each id that has any, but for those among `ids`.
+
+    A lookalike may be in any shard. `known` outlines spare reading most; the new ones are returned if `resources.keep`.
+    """
+    outlines, known = np.unique(_outlines(pa.array(ids, TEXT))), known or {}
+    shards = [one for one in table.shards if one.path.name not in known or _any_in(known[one.path.name], outlines)]
+    stored, learned, asked = defaultdict[str, list[str]](list), {}, set(ids)
+    results = resources.executor.map(partial(_matches, outlines, resources.keep), shards, "Searching")
+    for shard, (near, own) in zip(shards, results, strict=True):
+        for id_ in sorted(set(near) - asked):
+            stored[loose(id_)].append(id_)
+        if own is not None and shard.path.name not in known:
+            learned[shard.path.name] = own
+    return {id_: alike for id_ in ids if stored and (alike := stored.get(loose(id_)))}, learned
+
+
+def describe(lookalikes: Lookalikes, store: str = "the store") -> str:
+    """A sentence, after a space, or nothing if there are none."""
+    pairs = [f"{listed(stored, 2)} but not {quoted(id_)}" for id_, stored in lookalikes.items()]
+    return f" Ids are compared as text, and {store} has {listed(pairs, quote=False)}." if pairs else ""
+
+
+def describe_twins(lookalikes: Lookalikes) -> str:
+    pairs = [f"{listed(stored, 2)} (like {quoted(id_)})" for id_, stored in lookalikes.items()]
+    return f"An id that differs only in form remains: {listed(pairs, quote=False)}. If it is theirs, forget it too."
+
+
+def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:
+    return len(outlines) > 0 and bool((outlines.take(outlines.searchsorted(wanted), mode="clip") == wanted).any())
+
+
+def _matches(wanted: np.ndarray, keep: bool, shard: ShardFile) -> tuple[list[str], np.ndarray | None]:
+    outlines = _outlines(ids := shard.ids())
+    near = np.isin(outlines, wanted, kind="sort")  # the other kind overflows on these in NumPy 2.0
+    return ids.filter(near).unique().to_pylist() if near.any() else [], np.sort(outlines) if keep else None
+
+
+def _outlines(ids: pa.Array) -> np.ndarray:
+    outlines = np.empty(len(ids), np.uint64)
+    _hash_outlines(*id_buffers(ids), _MEANING, outlines)
+    return outlines
+
+
+@kernel
+def _hash_outlines(text: np.ndarray, offsets: np.ndarray, meaning: np.ndarray, outlines: np.ndarray) -> None:
+    for row in range(len(outlines)):
+        start, stop = offsets[row], offsets[row + 1]
+        end = stop
+        while end > start and text[end - 1] == _ZERO:
+            end -= 1
+        if start < end < stop and (text[end - 1] == _POINT or text[end - 1] == _COMMA):
+            stop = end - 1
+        state, in_number = np.uint64(0), False
+        for at in range(start, stop):
+            char = meaning[text[at]]
+            if char != _PASSED and (in_number or char != _ZERO):
+                in_number = _ZERO <= char <= _NINE
+                state = state if char == _BREAK else state * np.uint64(131) + np.uint64(char)
+        outlines[row] = state

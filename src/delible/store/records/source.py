@@ -1,0 +1,33 @@
+"""Data that a verb was given, with how to read it."""
+
+from typing import Any
+
+from delible.readers.reading import Reading
+from delible.store.records.table import Resources
+from delible.table.intake import Choices, Incoming, Intake
+from delible.table.schema import Schema
+
+
+class Source:
+    def __init__(self, data: Any, id: str | None, skip_blank_ids: bool, reading: Reading | None) -> None:
+        self.id, self.skip_blank_ids = None if id is None else str(id), skip_blank_ids
+        self._data, self._reading = data, reading or Reading()
+
+    def infer(self, choices: Choices, resources: Resources) -> Incoming:
+        """For a first fit, which has no schema yet."""
+        named = [self.id, choices.target, *(choices.columns or ()), *choices.exclude, *choices.kinds]
+        intake = self._intake([name for name in named if name is not None], resources)
+        return intake.infer(self.id, choices, self.skip_blank_ids)
+
+    def id_column(self, schema: Schema) -> str | None:
+        return schema.id if self.id is None else self.id
+
+    def intake(self, schema: Schema, resources: Resources) -> Intake:
+        return self._intake([self.id_column(schema) or "", *schema.kinds], resources)
+
+    def conform(self, schema: Schema, resources: Resources) -> Incoming:
+        intake = self.intake(schema, resources)
+        return intake.conform(self.id_column(schema), schema, self.skip_blank_ids, schema.target)
+
+    def _intake(self, wanted: list[str], resources: Resources) -> Intake:
+        return Intake(self._data, wanted, self._reading, resources.executor, resources.memory)

@@ -1,0 +1,129 @@
+"""Predictions for rows, by a store's model or by its export."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from delible.disk import output, read_json
+from delible.errors import InputError
+from delible.evidence.watch import Watch
+from delible.exact.ids import TEXT
+from delible.messages import counted, notify, quoted, setting
+from delible.store.files.current import remark_on_erased
+from delible.store.files.shards import ShardFile
+from delible.store.files.snapshot import Snapshot
+from delible.store.models import family_of
+from delible.store.models.protocol import TRAILER, Predictor
+from delible.store.records.source import Source
+from delible.store.records.table import Resources
+from delible.table.encoding import label_places
+from delible.table.intake import Part
+from delible.table.writing import write_table
+
+EXPORT_FORMAT = 2
+
+
+class Rows(NamedTuple):
+    """A table that is made as it is read."""
+
+    layout: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    records: bool = False  # whether a file of them must read back the same
+
+    def deliver(self, path: str | os.PathLike[str] | None) -> Any:
+        """An Arrow table; or, if they are written to a file, the number of rows."""
+        if path is None:
+            return pa.Table.from_batches(list(self.batches), self.layout)
+        with output(path) as stream:
+            return write_table(stream, str(path), *self)
+
+
+def load_export(path: Path) -> Predictor:
+    saved = read_json(path, "export", EXPORT_FORMAT, after=TRAILER)
+    try:
+        predictor = family_of(saved.get("algorithm", "kmeans")).PREDICTOR.from_dict(saved)
+        if not all(
+            isinstance(name, str) for name in ("" if saved["id"] is None else saved["id"], *predictor.schema.kinds)
+        ):
+            raise TypeError
+        return predictor
+    except (KeyError, OverflowError, TypeError, ValueError):
+        raise InputError(f"{path} is a damaged export. Export the store again.") from None
+
+
+def _layout(id_name: str, fields: Sequence[pa.Field]) -> pa.Schema:
+    return pa.schema([("id" if id_name in [field.name for field in fields] else id_name, TEXT), *fields])
+
+
+def predict_stored(snapshot: Snapshot, resources: Resources) -> Rows:
+    predictor = snapshot.predictor()
+    layout = _layout(snapshot.settings.schema.id_name, predictor.outputs)
+    return Rows(layout, snapshot.table.map(partial(_predict_shard, predictor, layout), resources, "Predicting"))
+
+
+def _predict_shard(predictor: Predictor, layout: pa.Schema, shard: ShardFile) -> pa.RecordBatch:
+    return _predicted(predictor, layout, shard.records())
+
+
+def _predicted(predictor: Predictor, layout: pa.Schema, records: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.record_batch([records[0], *predictor.predict(records)], schema=layout)
+
+
+def moved_rows(old: Snapshot, new: Snapshot, resources: Resources) -> Rows:
+    """The kept rows whose cluster or prediction changes."""
+    before, after = old.predictor(), new.predictor()
+    fields = [after.outputs[0].with_name(name) for name in ("before", "after")]
+    layout = _layout(old.settings.schema.id_name, fields)
+    return Rows(layout, new.table.map(partial(_moved_in, before, after, layout), resources, "Comparing"))
+
+
+def _moved_in(old: Predictor, new: Predictor, layout: pa.Schema, shard: ShardFile) -> pa.RecordBatch:
+    records = shard.records()
+    both = pa.record_batch([records[0], old.predict(records)[0], new.predict(records)[0]], schema=layout)
+    return both.filter(pc.not_equal(both[1], both[2]).fill_null(True))
+
+
+def predict_source(predictor: Predictor, source: Source, watch: Watch | None, resources: Resources) -> Rows:
+    schema, intake = predictor.schema, source.intake(predictor.schema, resources)
+    id_column, id_name = source.id_column(schema), source.id or schema.id_name
+    if source.id is None and schema.id and not intake.has_column(schema.id):
+        notify(f"The data has no column {quoted(schema.id)}, so the output has row numbers. See {setting('id')}.")
+        id_column, id_name = None, "row"
+    parts, layout = intake.conform(id_column, schema, source.skip_blank_ids).parts, _layout(id_name, predictor.outputs)
+    task = partial(_predict_part, predictor, layout, watch if id_column else None)
+    return Rows(layout, _with_remarks(resources.executor.map(task, parts, "Predicting")))
+
+
+class _Predicted(NamedTuple):
+    batches: list[pa.RecordBatch]
+    unknown: Counter[str]  # by column, the rows with a category that the model lacks
+    erased: dict[str, bool]
+
+
+def _predict_part(predictor: Predictor, layout: pa.Schema, watch: Watch | None, part: Part) -> _Predicted:
+    done = _Predicted([], Counter(), {})
+    for records in part.records():
+        done.batches.append(_predicted(predictor, layout, records))
+        for name, labels in predictor.categories.items():
+            column = records[name]
+            done.unknown[name] += int((label_places(column, labels) == len(labels)).sum()) - column.null_count
+        if watch:
+            done.erased.update(watch.among(records[0]))
+    return done
+
+
+def _with_remarks(parts: Iterable[_Predicted]) -> Iterator[pa.RecordBatch]:
+    unknown, erased = Counter[str](), dict[str, bool]()
+    for part in parts:
+        unknown += part.unknown
+        erased |= part.erased
+        yield from part.batches
+    for name, count in unknown.items():
+        notify(f"Column {quoted(name)}: a category that the model lacks counts as a blank in {counted(count, 'row')}.")
+    remark_on_erased(erased, "The data and the output hold", "the store", "Remove them at their source.")
