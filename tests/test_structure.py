@@ -1,6 +1,8 @@
 """Imports point one way."""
 
 import ast
+import graphlib
+import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ LAYERS = [
     ["cluster", "forest", "linear", "sharded", "table", "audit", "evidence"],
     ["report"],
     ["store", "neural"],
+    ["folder"],
     ["cli"],
     ["__main__"],
 ]
@@ -58,6 +61,40 @@ def test_a_part_imports_only_from_below(part):
     for path, source in sources(part).items():
         assert not wrong_way(part, source), path
         assert part == "neural" or "torch" not in {name.split(".")[0] for name in imports(source)}, path
+
+
+@pytest.mark.parametrize(
+    ("folder", "above"),
+    [
+        ("describe", {"models", "verbs"}),
+        ("models", {"verbs"}),
+        ("records", {"describe", "verbs"}),
+        ("files", {"describe", "verbs"}),
+    ],
+)
+def test_the_stores_folders_import_only_from_below(folder, above):
+    used = [name.split(".") for source in sources(f"store/{folder}").values() for name in modules_used(source)]
+    assert used
+    assert not {names[2] for names in used if names[1] == "store"} & above
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    texts = {path: source for part in PARTS for path, source in sources(part).items()}
+    modules = {"delible." + path[:-3].removesuffix("/__init__").replace("/", "."): text for path, text in texts.items()}
+    graph = {
+        module: {name if name in modules else name.rpartition(".")[0] for name in imports(text)} - {module}
+        for module, text in modules.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= modules.keys()
+
+
+def test_no_message_of_the_library_names_a_flag():
+    for part in set(PARTS) - {"cli"}:
+        for path, source in sources(part).items():
+            nodes = list(ast.walk(ast.parse(source)))
+            docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+            texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+            assert not re.findall(r"(?:^|[ `(])(--[a-z]+|-k\b)", "\n".join(texts)), path
 
 
 def test_only_its_own_file_in_the_store_imports_a_family():

@@ -7,11 +7,11 @@ from delible.errors import EmptyClusterWarning, InputError, SchedulerError, Stor
 
 if TYPE_CHECKING:
     from delible.cluster.estimators import DivideKMeans, Erasure, KMeans, QuantizedKMeans
+    from delible.folder.store import Store
     from delible.forest.estimators import RandomForestClassifier, RandomForestRegressor
     from delible.linear.estimators import LogisticRegression, Ridge, RidgeClassifier
     from delible.readers.reading import Reading
     from delible.sharded import Sharded
-    from delible.store.store import Store
 
 __version__ = "0.2.0"
 __all__ = [
@@ -38,7 +38,7 @@ __all__ = [
 _HOMES = dict.fromkeys(["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"], "delible.cluster.estimators")
 _HOMES |= dict.fromkeys(["RandomForestClassifier", "RandomForestRegressor"], "delible.forest.estimators")
 _HOMES |= dict.fromkeys(["LogisticRegression", "Ridge", "RidgeClassifier"], "delible.linear.estimators")
-_HOMES |= {"Sharded": "delible.sharded", "Reading": "delible.readers.reading", "Store": "delible.store.store"}
+_HOMES |= {"Sharded": "delible.sharded", "Reading": "delible.readers.reading", "Store": "delible.folder.store"}
 
 
 def __getattr__(name: str) -> Any:

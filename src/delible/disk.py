@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from delible.errors import InputError
 
+PathLike = str | os.PathLike[str]
 _DESCRIPTORS = "/proc/self/fd"
 
 
@@ -68,7 +69,7 @@ def replacing(path: Path, beside: Path | None = None, durable: bool = True) -> I
 
 
 @contextmanager
-def output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def output(path: PathLike) -> Iterator[IO[bytes]]:
     """A stream that reaches the user's path, or standard output for "-", only if the block succeeds.
 
     A fault in the path shows before the block starts.
@@ -91,7 +92,7 @@ def is_standard(path: object) -> bool:
     return str(path) == "-"
 
 
-def _pour(stream: IO[bytes], path: str | os.PathLike[str]) -> None:
+def _pour(stream: IO[bytes], path: PathLike) -> None:
     stream.seek(0)
     with suppress(BrokenPipeError), nullcontext(sys.stdout.buffer) if is_standard(path) else open(path, "wb") as sink:
         shutil.copyfileobj(stream, sink)

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -48,6 +48,13 @@ def collecting() -> Iterator[list[str]]:
         yield notices
     finally:
         _COLLECTING.reset(token)
+
+
+class VerbResult(dict[str, Any]):
+    """What the command prints as JSON, with the `notices` that it gave and, for an erasure, the signed `receipt`."""
+
+    notices: Sequence[str] = ()
+    receipt: dict[str, Any] | None = None
 
 
 def printable(text: str) -> str:

@@ -54,7 +54,7 @@ def test_an_erasure_gives_a_fresh_fit_a_receipt_and_a_log_entry(here):
     assert result["fingerprint"] == json.loads(receipt)["fingerprint"]
     assert not holders(here / "saved", "person-03")
     assert run("verify", "--absent", "person-03", "--receipt", "receipt.json")["ok"]
-    assert failed("--absent", "person-04", "--receipt", "receipt.json") == ["receipt", "absent"]
+    assert failed("--absent", "person-04", "--receipt", "receipt.json") == ["absent", "receipt"]
     assert failed("--receipt", "receipt.json", ensemble="twin") == ["receipt"]
     assert run("forget", *request)["already_erased"] == 1
     assert "not this request's" in run("forget", "person-04", *request, status=2)["error"]
@@ -89,7 +89,7 @@ def test_states_from_a_backup_fail_and_stop_further_changes(here):
     shutil.copytree("saved", "backup", ignore=shutil.ignore_patterns("log"))
     run("forget", "person-03")
     shutil.copytree("backup", "saved", dirs_exist_ok=True)
-    assert failed() == ["log"]
+    assert failed() == ["log", "erased"]
     error = run("forget", "person-04", status=2)["error"]
     assert "erased people may be back" in error
     assert "repair" not in error

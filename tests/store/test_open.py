@@ -9,7 +9,7 @@ import pytest
 
 from delible import Store, StoreError
 from delible.store.files import shards, transaction
-from delible.store.files.transaction import Transaction
+from delible.store.files.transaction import StoreTransaction
 from delible.store.verbs import verify as verification
 from tests.contract import kept_bytes
 from tests.store.faults import copy_of
@@ -34,7 +34,7 @@ def warm(tmp_path):
 def test_nothing_of_the_erased_is_kept(warm, by, person):
     marks = [person.encode(), *[b"Ultima Thule"] * (person == "person-0005")]
     assert all(mark in kept_bytes(warm) for mark in marks)
-    old = warm._own.kept.model._live.model  # whatever is let go of must be zeroed first
+    old = warm._own.cache.model._live.model  # whatever is let go of must be zeroed first
     (warm if by == "itself" else Store(warm.path)).forget(person)
     if by == "another":
         warm.predict(ROW | {"city": "Oslo"})
@@ -113,7 +113,7 @@ def test_predictions_during_erasures_are_each_of_some_whole_state(store):
 
 def test_a_failed_change_leaves_an_open_store_exact(warm, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Transaction, "install", None)
+        patch.setattr(StoreTransaction, "install", None)
         with pytest.raises(TypeError):
             warm.forget("person-0009")
     warm.forget("person-0010")

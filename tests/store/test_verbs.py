@@ -138,7 +138,7 @@ def test_verify_finds_a_consistent_store_that_a_fresh_fit_would_not_give(store, 
             first, *rest = table.summaries
             spend = first.moments["spend"]._replace(total=first.moments["spend"].total + 1)
             table = replace(table, summaries=(replace(first, moments=first.moments | {"spend": spend}), *rest))
-        snapshot = Snapshot.of(snapshot.settings, table, state)
+        snapshot = Snapshot.of(snapshot.model, table, state)
         transaction.commit(transaction.log.draft("update", snapshot.counts()), snapshot, staging)
     assert list(failed(store.verify())) == ["files" if part == "summaries" else "refit"]
 
@@ -163,7 +163,7 @@ def test_the_key_can_live_elsewhere(tmp_path, monkeypatch):
     store.forget("person-0001")
     assert not holders(store.path, (tmp_path / "key").read_text().strip())
     (tmp_path / "key").write_text("ab" * 32)
-    with pytest.raises(StoreError, match="another store's"):
+    with pytest.raises(StoreError, match="another log's"):
         store.add(customers()[1:2])
     monkeypatch.delenv("DELIBLE_KEY_FILE")
     with pytest.raises(StoreError, match="DELIBLE_KEY_FILE"):

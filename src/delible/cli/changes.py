@@ -55,34 +55,31 @@ def fit(
     """
     if any("=" not in pair for pair in kind or ()):
         raise InputError("Give --kind as COLUMN=KIND, such as region=category.")
-    shown = (
-        store_class()
-        .create(
-            store,
-            data,
-            id=id,
-            k=k,
-            algorithm=algorithm,
-            seed=seed,
-            max_iter=max_iter,
-            scale=scale,
-            columns=shared.names(columns),
-            exclude=shared.names(exclude),
-            kinds={pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in kind} if kind else None,
-            like=like,
-            n_init=n_init,
-            log=shared.names(log),
-            profiles=profiles,
-            target=target,
-            task=task,
-            options=shared.pairs(option),
-            skip_blank_ids=skip_blank_ids,
-            reading=reading,
-            scheduler=scheduler,
-            memory=memory,
-        )
-        .show()
+    made = store_class().create(
+        store,
+        data,
+        id=id,
+        k=k,
+        algorithm=algorithm,
+        seed=seed,
+        max_iter=max_iter,
+        scale=scale,
+        columns=shared.names(columns),
+        exclude=shared.names(exclude),
+        kinds={pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in kind} if kind else None,
+        like=like,
+        n_init=n_init,
+        log=shared.names(log),
+        profiles=profiles,
+        target=target,
+        task=task,
+        options=shared.pairs(option),
+        skip_blank_ids=skip_blank_ids,
+        reading=reading,
+        scheduler=scheduler,
+        memory=memory,
     )
+    shown = made.show() if as_json else made._outline()  # the JSON's `quality` takes a trial model
     emit(shown, as_json, texts.fitted(shown))
 
 
@@ -112,6 +109,8 @@ def forget(
     """
     if not ids and ids_file is None:
         raise InputError("Say whom to erase: give ids, or --ids-file.")
+    if name_people and receipt is None:
+        raise InputError("--name-people puts the ids in the receipt, so give --receipt too.")
     result = store_class()(store, scheduler=scheduler, memory=memory).forget(
         ids or [],
         ids_file=ids_file,

@@ -41,10 +41,10 @@ Settings = Annotated[
 ]
 
 
-def work_of(name: str) -> Any:
-    """A module of `delible.neural.commands`. Those need torch, which is optional."""
+def needing_torch(module: str) -> Any:
+    """One of delible's modules that need torch, which is optional."""
     try:
-        return import_module(f"delible.neural.commands.{name}")
+        return import_module(f"delible.{module}")
     except ImportError as error:
         if error.name != "torch":
             raise
@@ -52,7 +52,11 @@ def work_of(name: str) -> Any:
 
 
 def workbench(recipe: str, data: str, image_size: int | None, audits: bool = False, id: str | None = None) -> Any:
-    bench = work_of("auditing").AuditWorkbench if audits else work_of("workbench").Workbench
+    bench = (
+        needing_torch("neural.commands.auditing").AuditWorkbench
+        if audits
+        else needing_torch("neural.commands.workbench").Workbench
+    )
     return bench(recipe, data, image_size, id)
 
 
@@ -211,7 +215,7 @@ def features(
     Example:
       delible neural features examples/digits.py:backbone --data examples/digits.py:train -o features.parquet
     """
-    made = work_of("feature_tables").write_features(backbone, data, output, id, image_size)
+    made = needing_torch("neural.commands.feature_tables").write_features(backbone, data, output, id, image_size)
     shape = f"{counted(made['features'], 'feature')} of {counted(made['rows'], 'record')}"
     emit(
         made, as_json, [f"Wrote {shape} to {output}. They are personal data: delete the file once a store holds them."]

@@ -9,7 +9,18 @@ from typer import Argument, Option
 
 from delible.cli import texts
 from delible.cli.console import emit, guarded
-from delible.cli.neural import Data, IdKey, Ids, IdsFile, ImageSize, RecipeName, Request, Seed, listed_ids, work_of
+from delible.cli.neural import (
+    Data,
+    IdKey,
+    Ids,
+    IdsFile,
+    ImageSize,
+    RecipeName,
+    Request,
+    Seed,
+    listed_ids,
+    needing_torch,
+)
 from delible.cli.options import Command, Json, Scheduler
 from delible.errors import InputError
 from delible.messages import counted
@@ -19,7 +30,11 @@ Ensemble = Annotated[Path, Option(metavar="DIR", help="The ensemble's folder.")]
 
 
 def _bench(recipe: str, data: str, image_size: int | None, id: str | None) -> Any:
-    return work_of("ensembles").EnsembleWorkbench(recipe, data, image_size, id)
+    return needing_torch("neural.commands.ensembles").EnsembleWorkbench(recipe, data, image_size, id)
+
+
+def _member(root: Path, bench: Any, scheduler: str | None) -> Any:
+    return needing_torch("folder.members.ensemble").EnsembleMember(root, bench, scheduler)
 
 
 def _lines(result: dict[str, Any], *first: str) -> Iterator[str]:
@@ -27,7 +42,7 @@ def _lines(result: dict[str, Any], *first: str) -> Iterator[str]:
     labels = {"already_erased": "Already erased", "missing": "Unknown", "skipped_erased": "Erased, and so left out"}
     yield from (f"{label}: {people(result[key])}." for key, label in labels.items() if result.get(key))
     yield f"The ensemble has {counted(result['rows'], 'record')} of {people(result['subjects'])}."
-    yield f"Fingerprint (sisa, exact): {result['fingerprint']}"
+    yield f"Fingerprint ({result['algorithm']}, {result['guarantee']}): {result['fingerprint']}"
 
 
 def fit(
@@ -77,7 +92,13 @@ def forget(
     """
     if not (wanted := listed_ids(ids, ids_file, id)):
         raise InputError("Say whom to erase: give ids, or --ids-file.")
-    result = _bench(recipe, data, image_size, id).forget(ensemble, wanted, request, receipt, ignore_missing, scheduler)
+    from delible.evidence.outputs import check_outputs
+    from delible.folder import forget as erasing
+
+    check_outputs([], [], receipt)
+    member = _member(ensemble, _bench(recipe, data, image_size, id), scheduler)
+    result = erasing.forget([member], erasing.Request(list(dict.fromkeys(wanted)), request, receipt, ignore_missing))
+    del result["dry_run"]
     done = f"Erased {people(result['erased'])} ({counted(result['rows_removed'], 'record')})"
     emit(result, as_json, _lines(result, f"{done}, by training {counted(result['slices_retrained'], 'slice')} again."))
 
@@ -102,7 +123,8 @@ def add(
     Example:
       delible neural sisa add examples/digits.py:recipe --data examples/digits.py:train --ensemble digits
     """
-    result = _bench(recipe, data, image_size, id).add(ensemble, readmit or [], scheduler)
+    with _member(ensemble, bench := _bench(recipe, data, image_size, id), scheduler).locked() as transaction:
+        result = bench.add(transaction, readmit or [])
     new = counted(result["added"], "new person", "new people")
     emit(result, as_json, _lines(result, f"Added {counted(result['rows_added'], 'record')}, with {new}."))
 
@@ -132,8 +154,11 @@ def verify(
     """
     if more and (not absent or any(one.lower().endswith(".json") and Path(one).is_file() for one in more)):
         raise InputError("Put --absent before the ids to look for, and --receipt before each receipt.")
-    bench, wanted = _bench(recipe, data, image_size, id), (absent or []) + (more or [])
-    result = work_of("ensemble_checks").verify(bench, ensemble, wanted, receipt, scheduler)
+    from delible.evidence.receipts import read_receipts
+    from delible.folder import verify as checking
+
+    member = _member(ensemble, _bench(recipe, data, image_size, id), scheduler)
+    result = checking.verify([member], (absent or []) + (more or []), read_receipts(receipt))[0]
     emit(result, as_json, texts.verified(result))
     raise typer.Exit(0 if result else 1)
 
@@ -145,7 +170,7 @@ def log(ensemble: Ensemble, as_json: Json = False) -> None:
     Example:
       delible neural sisa log --ensemble digits
     """
-    entries = work_of("ensembles").entries_of(ensemble)
+    entries = needing_torch("folder.members.ensemble").entries_of(ensemble)
     emit({"entries": entries}, as_json, texts.logged(entries))
 
 

@@ -41,7 +41,11 @@ def _segments(result: Result) -> list[str]:
 
 
 def _predictor(result: Result) -> Iterator[str]:
-    yield f"A {result['task']} of {quoted(result['target'])}. On people whom it did not train on:"
+    what = f"A {result['task']} of {quoted(result['target'])}."
+    if "quality" not in result:
+        yield f"{what} `delible show` tests it on people whom it did not train on, and says what drives it."
+        return
+    yield f"{what} On people whom it did not train on:"
     yield from describe_quality(result)
     if rows := [
         [shortened(one["column"]), amount(one["importance"], True), describe_driver(result, one)]
@@ -51,7 +55,7 @@ def _predictor(result: Result) -> Iterator[str]:
 
 
 def _model(result: Result) -> Iterable[str]:
-    return _predictor(result) if "target" in result else _segments(result)
+    return _segments(result) if "segments" in result else _predictor(result) if "target" in result else []
 
 
 def fitted(result: Result) -> Iterator[str]:
@@ -93,10 +97,14 @@ def forgotten(result: Result) -> Iterator[str]:
         yield f"Rows whose cluster or prediction changes: {result['moved']:,}."
     if "stores" in result:
         rows = [
-            [one["store"], one["algorithm"], *(f"{one[key]:,}" for key in ("erased", "rows_removed", "subjects"))]
+            [
+                one["store"],
+                f"{one['algorithm']} ({one['guarantee']})",
+                *(f"{one[key]:,}" for key in ("erased", "rows_removed", "subjects")),
+            ]
             for one in result["stores"]
         ]
-        yield from table([["Store", "Algorithm (exact)", "People", "Rows", "People in it now"], *rows], (2, 3, 4))
+        yield from table([["Store", "Algorithm", "People", "Rows", "People in it now"], *rows], (2, 3, 4))
     yield from ["Nothing was changed."] if result["dry_run"] else [] if "stores" in result else _status(result)
 
 

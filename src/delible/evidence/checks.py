@@ -1,20 +1,18 @@
-"""The checks that `verify` makes of a log, and of receipts against logs."""
+"""The checks that `verify` makes of any model with a log."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-from delible.errors import damaged
-from delible.evidence import receipts
+from delible.errors import StoreError, damaged
 from delible.evidence.barred import Barred
-from delible.evidence.entries import Entry
 from delible.evidence.history import History, Ranges
 from delible.evidence.key import Key
 from delible.evidence.log import HEAD, Log
-from delible.evidence.receipts import Receipt
+from delible.evidence.outcome import Check, Outcome, check
 from delible.messages import counted, listed
-
-Outcome = tuple[bool, str]
 
 
 class Witness(NamedTuple):
@@ -27,69 +25,82 @@ class Witness(NamedTuple):
     returned: frozenset[str] = frozenset()  # the pseudonyms of barred people who are in the model all the same
 
 
-def check_log(log: Log, history: History, fingerprint: str) -> str:
-    """Raises `StoreError`, or returns what was found."""
-    log.key  # noqa: B018  (without it, no entry would pass)
-    history.require_intact()
-    log.check(fingerprint)
-    if log.barred != history.barred() or log.last["entry"] != history.length:
-        raise damaged(log.folder / HEAD, "does not match the entries")
-    if given_up := history.given_up():
-        return f"The log is intact since its repair. Entries that can no longer be checked: {spans(given_up)}."
-    return f"The log is intact, with {counted(history.length, 'entry', 'entries')}."
+class Inspected(NamedTuple):
+    """What `verify` found of one model. If that could not be opened, there are only the checks."""
+
+    checks: list[Check]
+    status: dict[str, Any] | None = None
+    history: History | None = None
+    witness: Witness | None = None
+
+
+class Inspection(ABC):
+    """The checks of a model with a log. Each kind of model supplies those that look into its own files."""
+
+    def __init__(self, log: Log, status: dict[str, Any]) -> None:
+        self.log, self.status, self.history = log, status, log.history()
+        self.barred = log.salvage(self.history)
+
+    @abstractmethod
+    def file_checks(self) -> list[Check]: ...
+
+    @abstractmethod
+    def find_barred(self) -> Collection[str]:
+        """The ids that it holds of those in `barred`."""
+
+    @abstractmethod
+    def refit(self) -> Outcome: ...
+
+    @abstractmethod
+    def absent(self, ids: list[str]) -> Outcome: ...
+
+    def explain(self, error: StoreError) -> str:
+        return str(error)
+
+    def run(self, absent: list[str]) -> Inspected:
+        checks = [*self.file_checks(), self.attempt("log", self._intact), self.attempt("erased", self._erased)]
+        checks.append(self.attempt("refit", self.refit))
+        if absent:
+            checks.append(self.attempt("absent", partial(self.absent, absent)))
+        witness = None
+        with suppress(StoreError):
+            returned = frozenset(self.log.key.pseudonyms(self._returned))
+            witness = Witness(self.log.key, self.history, self.status["fingerprint"], self.barred, returned)
+        return Inspected(checks, self.status, self.history, witness)
+
+    def attempt(self, name: str, test: Callable[[], Outcome]) -> Check:
+        try:
+            return check(name, *test())
+        except StoreError as error:
+            return check(name, False, self.explain(error))
+
+    @cached_property
+    def _returned(self) -> Collection[str]:
+        return self.find_barred()
+
+    def _erased(self) -> Outcome:
+        if self._returned:
+            raise damaged(
+                "it", f"has rows of {counted(len(self._returned), 'person', 'people')} whom its log shows as erased"
+            )
+        return True, f"No stored id is among the {self.barred.size:,} that the log shows as erased."
+
+    def _intact(self) -> Outcome:
+        log, history = self.log, self.history
+        log.key  # noqa: B018  (without it, no entry would pass)
+        history.require_intact()
+        log.check(self.status["fingerprint"])
+        if log.barred != history.barred() or log.last["entry"] != history.length:
+            raise damaged(log.folder / HEAD, "does not match the entries")
+        if any(log.last[name] != self.status[name] for name in ("rows", "subjects")):
+            raise log.out_of_step()
+        if given_up := history.given_up():
+            return (
+                True,
+                f"The log is intact since its repair. Entries that can no longer be checked: {spans(given_up)}.",
+            )
+        return True, f"The log is intact, with {counted(history.length, 'entry', 'entries')}."
 
 
 def spans(ranges: Ranges) -> str:
     return listed((f"{first:,}" + f" to {last:,}" * (last > first) for first, last in ranges), quote=False)
-
-
-def check_receipts(saved: dict[Path, Receipt], witnesses: Sequence[Witness], ids: list[str], whole: bool) -> Outcome:
-    """`ids` are those that the receipts should be about. If `whole`, every part of a receipt must find its log."""
-    covered: list[set[str]] = [set() for _ in witnesses]
-    entries, wrong = {}, []
-    for path, receipt in saved.items():
-        matches, fault = _match(receipt, witnesses, whole)
-        wrong += [f"{path} ({fault})"] if fault else []
-        for place, entry in matches:
-            covered[place].update(entry["pseudonyms"])
-            entries[place, entry["entry"]] = entry["time"]
-    if wrong:
-        return False, f"Not matching the log: {listed(wrong, quote=False)}."
-    pairs = list(zip(witnesses, covered, strict=True))
-    if back := max(len(names & one.returned) for one, names in pairs):
-        return False, f"Of the people whom the receipts cover, {back:,} are in the store again."
-    detail = _matched(len(saved), entries)
-    if readmitted := max(int((~one.barred.holds(sorted(names))).sum()) for one, names in pairs):
-        detail += f" Of those erased, {readmitted:,} have been readmitted since."
-    if not ids:
-        return True, detail
-    named = {id_ for one, names in pairs for id_ in Barred.of(names).among(ids, one.key)}
-    subject = "It covers" if len(saved) == 1 else "They cover"
-    return bool(named), f"{detail} {subject} {len(named) or 'none':} of the {counted(len(ids), 'id')}."
-
-
-def _match(receipt: Receipt, witnesses: Sequence[Witness], whole: bool) -> tuple[list[tuple[int, Entry]], str | None]:
-    """The entries that a receipt's parts stand for, each after its log's place; and what is wrong, if anything."""
-    matches, faults = [], []
-    for part in receipts.parts_of(receipt):
-        found = [receipts.fault_in(part, one.key, one.history, one.fingerprint) for one in witnesses]
-        places = [place for place, fault in enumerate(found) if fault is None]
-        matches += [(place, witnesses[place].history.sealed[part["entry"]]) for place in places]
-        if not places:
-            gone = (
-                f"its part for {part['store']} was altered, or that store is not here"
-                if whole and "store" in part
-                else None
-            )
-            faults.append(next((fault for fault in found if fault != receipts.UNSIGNED), gone or receipts.UNSIGNED))
-    if matches and not (whole and faults):
-        return matches, None
-    return [], next((fault for fault in faults if fault != receipts.UNSIGNED), receipts.UNSIGNED)
-
-
-def _matched(count: int, entries: dict[tuple[int, int], str]) -> str:
-    first, last = min(entries.values()), max(entries.values())
-    if count == len(entries) == 1:
-        return f"The receipt matches entry {min(entries)[1]} of the log, at {first}."
-    subject = "The receipt matches" if count == 1 else f"All {count:,} receipts match"
-    return f"{subject} the log, in {counted(len(entries), 'entry', 'entries')} from {first} to {last}."

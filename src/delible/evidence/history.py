@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from delible.errors import DamagedStoreError, damaged
 from delible.evidence.barred import Barred
-from delible.evidence.entries import IDS, Entry, entry_numbers, entry_path, is_sealed, read_entry, starts_chain
+from delible.evidence.entries import IDS, Entry, entry_numbers, entry_path, is_sealed, read_entry, shown, starts_chain
 from delible.evidence.key import Key
+from delible.messages import counted, notify
 
 Ranges = list[list[int]]  # of entries' numbers: first and last
 
@@ -30,6 +31,11 @@ class History(NamedTuple):
                 faults.append([after + 1, first - 1])
             after = max(after, last)
         return faults
+
+    def shown(self) -> list[Entry]:
+        if unreadable := self.length - len(self.entries):
+            notify(f"{counted(unreadable, 'entry', 'entries')} of {self.folder} cannot be read.")
+        return [shown(entry) for entry in self.entries.values()]
 
     def require_intact(self) -> "History":
         for number, _ in self.faults():
@@ -54,7 +60,7 @@ class History(NamedTuple):
 
 def mismatch(path: Path) -> DamagedStoreError:
     remedy = "If the key is the right one, run `delible repair`."
-    return damaged(path, "does not match the key: it was altered, or the key is another store's", remedy)
+    return damaged(path, "does not match the key: it was altered, or the key is another log's", remedy)
 
 
 def read_history(folder: Path, key: Key | None, at_least: int = 1) -> History:

@@ -49,10 +49,10 @@ def read_key(path: Path) -> Key:
         if len(secret := bytes.fromhex(path.read_text("ascii"))) == 32:
             return Key(secret)
     except FileNotFoundError:
-        raise MissingKeyError(
-            f"The log's key is not at {path}. If it is kept elsewhere, set {VARIABLE}. If it is lost for good, run "
-            "`delible repair`."
-        ) from None
+        fault = f"The log's key is not at {path}. If it is kept elsewhere, set {VARIABLE}."
+        error = MissingKeyError(f"{fault} If it is lost for good, run `delible repair`.")
+        error.fault = fault
+        raise error from None
     except ValueError:
         pass
     raise MissingKeyError(f"{path} is not a key: it should hold 64 hexadecimal digits.")

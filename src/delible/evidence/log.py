@@ -112,8 +112,7 @@ class Log:
     def out_of_step(self) -> DamagedStoreError:
         return damaged(
             self.folder,
-            "does not end at the current state",
-            "If files were restored from a backup, erased people may be back. Run `delible repair`.",
+            "does not end at the current state. If files were restored from a backup, erased people may be back",
         )
 
     def follows(self, entry: Entry) -> bool:

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from delible.messages import VerbResult
+
 Check = dict[str, Any]
+Outcome = tuple[bool, str]
 
 
-class Verification(dict[str, Any]):
+class Verification(VerbResult):
     """A dict that is true only if every check passed."""
 
     def __bool__(self) -> bool:

@@ -24,7 +24,7 @@ def evidence_page(result: Result, stores: list[Result]) -> str:
         # Each log has its own key, so people cannot be matched between them. A request to a folder bars them in all.
         erased=max(counts - {None}, default=None),
         even=len(stores) == 1 or (len(counts) == 1 and not any(store["by_itself"] for store in stores)),
-        statement=claims[0]["statement"] if claims else None,
+        statements=list(dict.fromkeys((one["guarantee"], one["statement"]) for one in claims)),
         not_covered=list(dict.fromkeys(item for one in claims for item in one["not_covered"])),
         repairs=repairs,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from delible.report.page import ACCENT, WARM, embedded, new_figure
+from delible.report.page import ACCENT, WARM, embedded, new_figure, render
 from delible.report.wording import Result, describe_entry
 
 _LATEST = 15
@@ -21,6 +21,11 @@ def history_of(entries: list[Result], plot: bool = True) -> dict[str, Any]:
         "earlier": rows[_LATEST:],
         "months": _months(entries) if len(entries) > _LATEST else [],
     }
+
+
+def history_page(shown: Result, entries: list[Result], erased: int, claims: Result) -> str:
+    """For a family that has no page of its own."""
+    return render("model.html", shown=shown, erased=erased, claims=claims, history=history_of(entries))
 
 
 def _months(entries: list[Result]) -> list[tuple[str, Counter[str]]]:

@@ -1,6 +1,6 @@
 """What drives a model's predictions, by column and in the data's own units. It asks only for predictions."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,14 +8,11 @@ import pyarrow.compute as pc
 
 from delible.messages import notify, quoted, setting
 from delible.store.describe.columns import in_units
-from delible.store.describe.quality import aligned, sample, thinned
+from delible.store.describe.quality import Scoring, aligned, sample, thinned
 from delible.store.records.table import Table
 from delible.store.records.target import Target
 from delible.table.schema import CATEGORICAL
 from delible.table.summary import as_floats
-
-if TYPE_CHECKING:
-    from delible.store.models.supervised import Scorer
 
 _TRIED, _SHOWN = 40, 10  # columns
 _SHUFFLED_ROWS, _VARIED_ROWS, _SEARCHED_ROWS = 2000, 300, 5000
@@ -23,10 +20,10 @@ _LEAK = 0.9
 
 
 def describe(
-    table: Table, model: "Scorer", trial: "Scorer", test: pa.RecordBatch, rare: dict[str, list[str]]
+    table: Table, model: Scoring, trial: Scoring, test: pa.RecordBatch, rare: dict[str, list[str]]
 ) -> list[dict[str, Any]]:
     """A column's `importance` is its share of the error that shuffling it adds to the trial model's, on `test`."""
-    target, names, test = Target.of(table), list(model.schema.kinds), thinned(test, _SHUFFLED_ROWS)
+    target, names, test = Target.of(table), list(table.schema.inputs.kinds), thinned(test, _SHUFFLED_ROWS)
     if len(names) > _TRIED:
         names = sorted(names, key=associations(test, target, names).__getitem__, reverse=True)[:_TRIED]
     order, usual = np.random.default_rng(0).permutation(len(test)), _error(trial, target, test)
@@ -43,7 +40,7 @@ def _with(records: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatc
     return records.set_column(records.schema.get_field_index(name), name, column)
 
 
-def _error(scorer: "Scorer", target: Target, records: pa.RecordBatch) -> float:
+def _error(scorer: Scoring, target: Target, records: pa.RecordBatch) -> float:
     """Squared, in the value or in the probabilities."""
     return float(((aligned(scorer, target, records) - _as_columns(target, records)) ** 2).mean())
 
@@ -53,7 +50,7 @@ def _as_columns(target: Target, records: pa.RecordBatch) -> np.ndarray:
     return values if target.classes is None else np.eye(len(target.classes))[values]
 
 
-def _effect(table: Table, model: "Scorer", test: pa.RecordBatch, name: str, rare: dict[str, list[str]]) -> Any:
+def _effect(table: Table, model: Scoring, test: pa.RecordBatch, name: str, rare: dict[str, list[str]]) -> Any:
     """The mean prediction if every row had one value in this column, for a few usual values."""
     kind, rows, classes = table.schema.kinds[name], thinned(test, _VARIED_ROWS), model.target.classes
     values, shown = _usual_values(table, test[name], name, rare.get(name, []))

@@ -4,7 +4,7 @@ A store's model trains on everyone. So a trial model with the same settings is f
 and tested on the rest. A hash of the id picks the shard, so no person is on both sides.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,17 @@ from delible.store.describe.columns import FEW_PEOPLE
 from delible.store.records.table import Table
 from delible.store.records.target import Target
 
-if TYPE_CHECKING:
-    from delible.store.models.supervised import Scorer
-
 _FEWEST, _MOST = 20, 20_000  # rows to test on
 _SHOWN_CLASSES = 12
+
+
+class Scoring(Protocol):
+    """A model with a target, as far as describing it needs."""
+
+    @property
+    def target(self) -> Target: ...
+
+    def scored(self, records: pa.RecordBatch) -> np.ndarray: ...
 
 
 def split(table: Table) -> tuple[Table | None, pa.RecordBatch | None]:
@@ -44,7 +50,7 @@ def thinned(records: pa.RecordBatch, most: int) -> pa.RecordBatch:
     return records if len(records) <= most else records.take(np.arange(most) * len(records) // most)
 
 
-def aligned(scorer: "Scorer", target: Target, records: pa.RecordBatch) -> np.ndarray:
+def aligned(scorer: Scoring, target: Target, records: pa.RecordBatch) -> np.ndarray:
     """The scores with a column for each of `target`'s classes, some of which the scorer may never have seen."""
     scores = scorer.scored(records)
     if target.classes is None or scorer.target.classes == target.classes:
@@ -54,7 +60,7 @@ def aligned(scorer: "Scorer", target: Target, records: pa.RecordBatch) -> np.nda
     return widened
 
 
-def measure(target: Target, trial: "Scorer", train: Table, test: pa.RecordBatch, rare: list[str]) -> dict[str, Any]:
+def measure(target: Target, trial: Scoring, train: Table, test: pa.RecordBatch, rare: list[str]) -> dict[str, Any]:
     truth, scores = target.values(test), aligned(trial, target, test)
     sizes = {"trained_rows": train.summary.filled(target.name), "rows": len(test), "subjects": len(test[0].unique())}
     people = test[0].dictionary_encode().indices.to_numpy()

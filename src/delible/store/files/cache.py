@@ -2,13 +2,13 @@
 
 import threading
 
-from delible.store.files.layout import Manifest
+from delible.store.files.manifest import Manifest
 from delible.store.files.snapshot import Snapshot
 from delible.store.models.protocol import Model
 from delible.store.records.lookalikes import Outlines
 
 
-class Kept:
+class Cache:
     """All of it belongs to the state that `manifest` names. Hold `lock` to use it."""
 
     def __init__(self) -> None:

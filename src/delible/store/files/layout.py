@@ -5,49 +5,30 @@ moment at which the store changes; then the files that it no longer names are de
 """
 
 import errno
-import json
 import os
-import re
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import filelock
 
 from delible.disk import json_bytes, make_private_folder, replacing, sync_folder
-from delible.errors import InputError, damaged, too_new
-from delible.evidence.entries import is_entry_name
-from delible.evidence.log import LASTING, PASSING, PENDING
+from delible.errors import InputError, damaged
+from delible.evidence.log import PASSING, PENDING
 from delible.evidence.outputs import has_log, refuse_within_store
+from delible.evidence.strays import FINDERS, strays_in
 from delible.messages import notify
+from delible.store.files.manifest import CONTENT_NAME, MANIFEST, Manifest, decode_manifest
 
-FORMAT = 2  # a store that uses nothing new since format 1 keeps that one
-MANIFEST = "manifest.json"
 _STAGING = ".staging"
-_FINDERS = ".DS_Store"  # macOS leaves it in any folder that was looked at, with nothing but names and view settings
-_CONTENT_NAME = re.compile(r"[0-9a-f]{32}\.(parquet|json|safetensors)")
 
 
-class Manifest(NamedTuple):
-    format: int
-    scheme: int
-    settings: dict[str, Any]
-    rows: int
-    fingerprint: str
-    records: list[str]  # by shard; empty shards share a file
-    state: dict[str, str]
-    memo_version: int
-
-    def files(self) -> set[str]:
-        return {f"records/{name}" for name in self.records} | {f"state/{name}" for name in self.state.values()}
-
-
-class Folder:
+class StoreFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._known: tuple[bytes, Manifest] | None = None  # the same bytes are not decoded twice
 
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:
@@ -80,23 +61,16 @@ class Folder:
             raise InputError(
                 f"{self.root} is not a store" + (": its fit did not finish." if self.unfinished() else ".")
             )
-        try:
-            saved = json.loads(path.read_bytes())
-            if saved["delible"] == "store" and saved["format"] > FORMAT:
-                raise too_new(self.root, saved["format"])
-            manifest = Manifest(*(saved[name] for name in Manifest._fields))
-            names = [*manifest.records, manifest.state["summaries"], manifest.state["memos"], *manifest.state.values()]
-            if manifest.format in (1, FORMAT) and all(map(_CONTENT_NAME.fullmatch, names)):
-                return manifest
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise damaged(path, "cannot be decoded")
+        content, known = path.read_bytes(), self._known
+        if known is None or known[0] != content:
+            self._known = known = content, decode_manifest(path, content)
+        return known[1]
 
     def unfinished(self) -> bool:
         """Whether all that is here was left by a fit that did not finish."""
         if not (self.root / "log").is_dir() or (self.root / MANIFEST).exists():
             return False
-        top, logged = set(os.listdir(self.root)) - {_FINDERS}, set(os.listdir(self.root / "log"))
+        top, logged = set(os.listdir(self.root)) - {FINDERS}, set(os.listdir(self.root / "log"))
         if not logged:
             return top == {"log"}
         ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", *PASSING}
@@ -119,12 +93,12 @@ class Folder:
             self.clear_staging()
 
     def record_files(self) -> list[Path]:
-        return sorted(path for path in (self.root / "records").glob("*.parquet") if _CONTENT_NAME.fullmatch(path.name))
+        return sorted(path for path in (self.root / "records").glob("*.parquet") if CONTENT_NAME.fullmatch(path.name))
 
     def refuse_occupied(self) -> None:
         refuse_within_store(self.root, "Make the new store elsewhere.")
         if self.root.exists() and not (
-            self.root.is_dir() and (not set(os.listdir(self.root)) - {_FINDERS} or self.unfinished())
+            self.root.is_dir() and (not set(os.listdir(self.root)) - {FINDERS} or self.unfinished())
         ):
             raise InputError(f"{self.root} already exists and is not an empty folder. Remove it, or choose another.")
 
@@ -153,7 +127,8 @@ class Folder:
         for part in ("records", "state", "."):
             sync_folder(self.root / part)
         with replacing(self.root / MANIFEST, staging) as stream:
-            stream.write(json_bytes({"delible": "store", **manifest._asdict()}, sort_keys=True))
+            stream.write(content := json_bytes({"delible": "store", **manifest._asdict()}, sort_keys=True))
+        self._known = content, manifest
         sync_folder(self.root)
 
     def sweep(self, manifest: Manifest | None) -> None:
@@ -171,25 +146,9 @@ class Folder:
         parts = [part for part in ("records", "state") if (self.root / part).is_dir()]
         return {f"{part}/{name}" for part in parts for name in os.listdir(self.root / part)}
 
-    def strays(self, manifest: Manifest, in_log: bool = True) -> list[str]:
-        """Listing a long log takes longer than an erasure, so it can be left out."""
-        known, found = {MANIFEST, *(f"log/{name}" for name in LASTING), *manifest.files()}, []
-        for folder, inner, files in os.walk(self.root):
-            prefix = "" if folder == str(self.root) else f"{Path(folder).relative_to(self.root).as_posix()}/"
-            links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
-            found += [prefix + name for name in files + links if not (prefix == "log/" and is_entry_name(name))]
-            if not prefix and not in_log:
-                inner[:] = [name for name in inner if name != "log"]
-        return sorted(name for name in set(found) - known if not _is_finders(self.root / name))
+    def strays(self, in_log: bool = True) -> list[str]:
+        return strays_in(self.root, [MANIFEST, *self.manifest().files()], in_log)
 
 
 def _is_content(name: str) -> bool:
-    return _CONTENT_NAME.fullmatch(name.partition("/")[2]) is not None
-
-
-def _is_finders(path: Path) -> bool:
-    """By its first bytes too, so that the name hides no other file from `verify`."""
-    if path.name != _FINDERS or path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return stream.read(8) in (b"", b"\0\0\0\1Bud1")
+    return CONTENT_NAME.fullmatch(name.partition("/")[2]) is not None

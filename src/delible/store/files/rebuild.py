@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from delible.store.files.layout import Folder, Manifest
+from delible.store.files.layout import StoreFolder
+from delible.store.files.manifest import Manifest
 from delible.store.files.shards import UNKNOWN, ShardFile
 from delible.store.files.snapshot import Snapshot, new_model, require_scheme
+from delible.store.models.protocol import Model
 from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources, Table
 from delible.table.schema import Schema
 from delible.table.summary import Summary, summarise
 
 
-def fitted(settings: StoreSettings, table: Table, resources: Resources) -> Snapshot:
-    """A fresh fit, which keeps nothing."""
-    model = new_model(settings)
+def fitted(model: Model, table: Table, resources: Resources) -> Snapshot:
+    """A fresh fit by a new model, which keeps nothing."""
     try:
-        return Snapshot.of(settings, table, model.update(table, None, resources._replace(keep=False)))
+        return Snapshot.of(model, table, model.update(table, None, resources._replace(keep=False)))
     finally:
         model.wipe()
 
@@ -41,14 +42,14 @@ def settings_in(saved: object) -> StoreSettings | None:
         return None
 
 
-def derive_snapshot(folder: Folder, manifest: Manifest, resources: Resources) -> Snapshot | None:
+def derive_snapshot(folder: StoreFolder, manifest: Manifest, resources: Resources) -> Snapshot | None:
     """The state that the manifest names, or None if its records and settings give another."""
     require_scheme(folder.root, manifest)
     if not (settings := settings_in(manifest.settings)):
         return None
     table = read_table(settings, [folder.root / "records" / name for name in manifest.records], resources)
     try:
-        snapshot = fitted(settings, table, resources)
+        snapshot = fitted(new_model(settings), table, resources)
     except (KeyError, TypeError):  # the model's own settings were harmed
         return None
     return snapshot if snapshot.fingerprint == manifest.fingerprint else None

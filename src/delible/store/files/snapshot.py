@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import safetensors.numpy
 from delible.disk import replacing
 from delible.errors import StoreError, damaged
 from delible.exact.fingerprint import SCHEME, canonical_json
-from delible.store.files.layout import MANIFEST, Manifest
+from delible.store.files.manifest import MANIFEST, Manifest
 from delible.store.files.shards import ShardFile
 from delible.store.models import family_of
 from delible.store.models.protocol import Arrays, Model, Predictor, State
@@ -22,18 +23,22 @@ from delible.table.summary import Summary
 
 
 class Snapshot(NamedTuple):
-    settings: StoreSettings
+    model: Model
     table: Table
     state: State
     fingerprint: str
 
     @classmethod
-    def of(cls, settings: StoreSettings, table: Table, state: State) -> "Snapshot":
+    def of(cls, model: Model, table: Table, state: State) -> "Snapshot":
         records = hashlib.sha256(canonical_json([shard.path.name for shard in table.shards])).hexdigest()
-        return cls(settings, table, state, new_model(settings).fingerprint(records, state.result))
+        return cls(model, table, state, model.fingerprint(records, state.result))
+
+    @property
+    def settings(self) -> StoreSettings:
+        return self.model.settings
 
     def predictor(self) -> Predictor:
-        return new_model(self.settings).predictor(self.table, self.state.result)
+        return self.model.predictor(self.table, self.state.result)
 
     def counts(self) -> dict[str, int]:
         return {"rows": self.table.summary.rows, "subjects": self.table.summary.subjects}
@@ -44,7 +49,7 @@ class Snapshot(NamedTuple):
             "columns": list(self.settings.schema.kinds),
             "fingerprint": self.fingerprint,
             "algorithm": self.settings.algorithm,
-            "guarantee": "exact",
+            "guarantee": self.model.GUARANTEE,
         }
 
     def filed_in(self, root: Path) -> "Snapshot":
@@ -54,16 +59,20 @@ class Snapshot(NamedTuple):
         ]
         return self._replace(table=self.table.with_shards(shards))
 
-    def save(self, folder: Path) -> Manifest:
-        """Write the state's files into a folder, and return the manifest."""
+    def save(self, folder: Path, filed: Container[str] = ()) -> Manifest:
+        """Write the state's files into a folder, but for parts that are `filed` already. Returns the manifest."""
         summaries = b"[" + b",".join(summary.json for summary in self.table.summaries) + b"]"
+        state, parts = {"summaries": _bytes_name(summaries)}, {"memos": dict[str, np.ndarray]()}
         # safetensors writes a strided array wrongly, and orders any metadata at random.
-        arrays = {**(self.state.memos or {}), **self.state.result}
-        arrays = {name: np.ascontiguousarray(one) for name, one in arrays.items()}
-        state = {"summaries": _bytes_name(summaries), "memos": _arrays_name(arrays)}
-        for name, content in ((state["summaries"], summaries), (state["memos"], safetensors.numpy.save(arrays))):
-            with replacing(folder / name) as stream:
-                stream.write(content)
+        for name, one in {**(self.state.memos or {}), **self.state.result}.items():
+            parts.setdefault(name[: name.rfind("/") + 1] or "memos", {})[name] = np.ascontiguousarray(one)
+        with replacing(folder / state["summaries"]) as stream:
+            stream.write(summaries)
+        for part, arrays in parts.items():
+            state[part] = name = _arrays_name(arrays)
+            if part == "memos" or name not in filed:
+                with replacing(folder / name) as stream:
+                    stream.write(safetensors.numpy.save(arrays))
         return Manifest(
             format=self.settings.format,
             scheme=SCHEME,
@@ -72,7 +81,7 @@ class Snapshot(NamedTuple):
             fingerprint=self.fingerprint,
             records=[shard.path.name for shard in self.table.shards],
             state=state,
-            memo_version=family_of(self.settings.algorithm).MEMO_VERSION,
+            memo_version=self.model.MEMO_VERSION,
         )
 
 
@@ -106,18 +115,19 @@ def load_snapshot(root: Path, manifest: Manifest) -> Snapshot:
     """The state is checked now, and each shard when it is read."""
     require_scheme(root, manifest)
     summaries = _load_summaries(root / "state" / manifest.state["summaries"])
-    arrays = _load_arrays(root / "state" / manifest.state["memos"])
+    parts = [_load_arrays(root / "state" / name) for part, name in manifest.state.items() if part != "summaries"]
+    arrays = {name: one for part in parts for name, one in part.items()}
     try:
         settings = StoreSettings.from_dict(manifest.settings)
-        family, schema = family_of(settings.algorithm), settings.schema
+        model, schema = new_model(settings), settings.schema
         shards = tuple(
             ShardFile(root / "records" / name, schema.arrow, summary.rows)
             for name, summary in zip(manifest.records, summaries, strict=True)
         )
-        memos = {name: one for name, one in arrays.items() if name not in family.RESULT}
-        result = {name: arrays[name] for name in family.RESULT}
-        state = State(result, memos if manifest.memo_version == family.MEMO_VERSION else None)
-        snapshot = Snapshot.of(settings, Table(schema, settings.scale, shards, summaries), state)
+        result = {name: one for name, one in arrays.items() if name.rpartition("/")[2] in model.RESULT}
+        memos = {name: one for name, one in arrays.items() if name not in result}
+        state = State(result, memos if manifest.memo_version == model.MEMO_VERSION else None)
+        snapshot = Snapshot.of(model, Table(schema, settings.scale, shards, summaries), state)
         stated = manifest.fingerprint, manifest.rows, manifest.format, manifest.settings
         if (snapshot.fingerprint, snapshot.table.summary.rows, settings.format, settings.to_dict()) == stated:
             return snapshot

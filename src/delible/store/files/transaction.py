@@ -2,38 +2,41 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from delible.disk import make_private_folder
-from delible.errors import DamagedStoreError, StoreError, damaged
+from delible.errors import DamagedStoreError, damaged
 from delible.evidence.barred import Barred
 from delible.evidence.entries import Entry
 from delible.evidence.log import Log
+from delible.evidence.transaction import Transaction
 from delible.messages import notify
-from delible.store.files.cache import Kept
-from delible.store.files.layout import Folder, Manifest
+from delible.store.files.cache import Cache
+from delible.store.files.layout import StoreFolder
+from delible.store.files.manifest import Manifest
 from delible.store.files.rebuild import derive_snapshot
-from delible.store.files.snapshot import Snapshot, load_snapshot, new_model
+from delible.store.files.snapshot import Snapshot, load_snapshot
 from delible.store.models.protocol import Change
 from delible.store.records.edit import Edit, edit_table
 from delible.store.records.search import find_barred
 from delible.store.records.table import Resources, Table
 
 
-class Transaction:
-    """Make one with `opened` or `created`."""
+class StoreTransaction(Transaction):
+    """Make one with `OpenStore.opened` or `created`."""
 
-    def __init__(self, folder: Folder, resources: Resources, kept: Kept) -> None:
-        self.folder, self.log, self.resources, self.kept = folder, Log(folder.root / "log"), resources, kept
+    def __init__(self, folder: StoreFolder, resources: Resources, cache: Cache) -> None:
+        self.folder, self.log, self.resources, self.cache = folder, Log(folder.root / "log"), resources, cache
+        self._filed: set[str] = set()  # the files of a state that was found sound
 
     def snapshot(self, need_key: bool = False, mend: bool = False) -> Snapshot:
         """If `mend`, damage to the files under `state/` does not stand in the way: they follow from the records."""
         manifest = self.folder.manifest()
-        self.kept.wipe_unless(manifest)
+        self.cache.wipe_unless(manifest)
         check_log(self.log, manifest, need_key)
         try:
-            snapshot = self.kept.snapshot or load_snapshot(self.folder.root, manifest)
+            snapshot = self.cache.snapshot or load_snapshot(self.folder.root, manifest)
         except DamagedStoreError:
             if not mend or not (derived := derive_snapshot(self.folder, manifest, self.resources)):
                 raise
@@ -41,19 +44,25 @@ class Transaction:
             return derived
         if snapshot.counts() != {name: self.log.last[name] for name in snapshot.counts()}:
             raise self.log.out_of_step()
-        self.kept.hold(manifest, snapshot)
+        self.cache.hold(manifest, snapshot)
+        self._filed = set(manifest.state.values())
         return snapshot
+
+    def distrust(self) -> None:
+        """Rely on nothing that was read or kept so far."""
+        self.cache.wipe_unless(None)
+        self._filed = set()
 
     @property
     def keeping(self) -> Resources:
         """The resources for a change. The second in a row is the first to keep rows, so a command pays for none."""
-        return self.resources._replace(keep=self.kept.model is not None and self.resources.executor.threads > 0)
+        return self.resources._replace(keep=self.cache.model is not None and self.resources.executor.threads > 0)
 
     def advance(self, old: Snapshot, table: Table, change: Change) -> Snapshot:
         """Bring the model up to date. What is kept now belongs to no state, until the change is installed."""
-        resources, self.kept.manifest = self.keeping, None
-        self.kept.model = self.kept.model or new_model(old.settings)
-        return Snapshot.of(old.settings, table, self.kept.model.update(table, change, resources))
+        resources, self.cache.manifest = self.keeping, None
+        self.cache.model = self.cache.model or old.model
+        return Snapshot.of(self.cache.model, table, self.cache.model.update(table, change, resources))
 
     def edited(self, old: Snapshot, edit: Edit, staging: Path) -> Snapshot:
         return self.advance(old, *edit_table(old, edit, staging, self.resources)[:2])
@@ -64,56 +73,36 @@ class Transaction:
             self.resources.executor.require_shared(staging)
             yield staging
 
-    @contextmanager
-    def intending(self, entry: Entry, staging: Path) -> Iterator[None]:
-        """The block installs the change. If it fails first, the store is as before and the entry is dropped."""
-        try:
-            self.log.intend(entry, staging)
-            yield
-        except BaseException:
-            with suppress(OSError, StoreError):  # the next transaction tries again
-                self.folder.clear_staging()  # first, since the disk may be full
-                self._conclude()
-            raise
-        self._conclude()
-
     def install(self, entry: Entry, snapshot: Snapshot, staging: Path) -> None:
-        manifest = snapshot.save(staging)
+        manifest = snapshot.save(staging, self._filed)
         self.log.prepare(entry, snapshot.fingerprint, staging, manifest.settings)
         self.folder.install(manifest, staging)
-        self.kept.hold(manifest, snapshot.filed_in(self.folder.root))
+        self.cache.hold(manifest, snapshot.filed_in(self.folder.root))
 
-    def commit(self, entry: Entry, snapshot: Snapshot, staging: Path) -> None:
-        with self.intending(entry, staging):
-            self.install(entry, snapshot, staging)
-
-    def _conclude(self) -> bool:
-        """Whether the pending change took effect. Only its own files are swept away if it did not."""
-        entry, manifest = self.log.pending(), None if self.folder.unfinished() else self.folder.manifest()
-        done = bool(entry and manifest and self._took_effect(entry, manifest))
-        if done or not entry or entry["action"] != "repair":  # a repair may need any file for its next try
-            self.folder.sweep(manifest)
-        if entry and done:
-            self.log.confirm(entry)
-        else:
-            self.log.abandon()
-        return done
-
-    def _took_effect(self, entry: Entry, manifest: Manifest) -> bool:
+    def took_effect(self, entry: Entry) -> bool:
+        if self.folder.unfinished():
+            return False
         if entry.get("bound"):
-            return self.log.took_effect(entry, manifest.fingerprint)
-        return manifest.rows == entry["rows"]  # in the first release, every change moved the number of rows
+            return self.log.took_effect(entry, self.folder.manifest().fingerprint)
+        return (
+            self.folder.manifest().rows == entry["rows"]
+        )  # in the first release, every change moved the number of rows
+
+    def sweep(self, entry: Entry | None, done: bool) -> None:
+        self.folder.clear_staging()  # first, since the disk may be full
+        if done or not entry or entry["action"] != "repair":  # a repair may need any file for its next try
+            self.folder.sweep(None if self.folder.unfinished() else self.folder.manifest())
 
     def recover(self) -> None:
         """After a kill: finish an erasure, and undo any other change that had not taken effect."""
         self.folder.clear_unfinished()
-        manifest = self.folder.manifest()
+        self.folder.manifest()
         self.folder.clear_staging()
         if not (entry := self.log.pending()):
             return
-        if entry["action"] == "forget" and not self._took_effect(entry, manifest):
+        if entry["action"] == "forget" and not self.took_effect(entry):
             self._finish_erasure(entry)
-        notify(f"{'Finished' if self._conclude() else 'Undid'} an interrupted {entry['action']} in {self.folder.root}.")
+        notify(f"{'Finished' if self.conclude() else 'Undid'} an interrupted {entry['action']} in {self.folder.root}.")
 
     def _finish_erasure(self, entry: Entry) -> None:
         old = self.snapshot(need_key=True, mend=True)  # under a wrong key, nobody would be found
@@ -132,27 +121,9 @@ def check_log(history: Log, manifest: Manifest, need_key: bool) -> None:
 
 
 @contextmanager
-def locked(root: Path, resources: Resources, kept: Kept, wait: bool = True) -> Iterator[Transaction]:
-    transaction = Transaction(Folder(root), resources, kept)
-    with transaction.folder.locked(wait), kept.lock:
-        resources.executor.require_shared(root / "log" / "lock")
-        try:
-            yield transaction
-        finally:
-            kept.wipe_unless(kept.manifest)
-
-
-@contextmanager
-def opened(root: Path, resources: Resources, kept: Kept, wait: bool = True) -> Iterator[Transaction]:
-    with locked(root, resources, kept, wait) as transaction:
-        transaction.recover()
-        yield transaction
-
-
-@contextmanager
-def created(root: Path, resources: Resources) -> Iterator[Transaction]:
+def created(root: Path, resources: Resources) -> Iterator[StoreTransaction]:
     """A new store's folder. If the block fails, nothing of it is left."""
-    folder, existed = Folder(root), root.exists()
+    folder, existed = StoreFolder(root), root.exists()
     folder.refuse_occupied()
     root.parent.mkdir(parents=True, exist_ok=True)
     make_private_folder(root)
@@ -162,7 +133,7 @@ def created(root: Path, resources: Resources) -> Iterator[Transaction]:
         folder.refuse_occupied()  # another fit may have come first
         folder.sweep(None)
         try:
-            yield Transaction(folder, resources, Kept())
+            yield StoreTransaction(folder, resources, Cache())
         except BaseException:
             if folder.unfinished():
                 for path in sorted(root.iterdir(), key=lambda path: path.name == "log"):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +31,7 @@ from delible.exact.fingerprint import fingerprint
 from delible.exact.ids import TEXT, hash_ids
 from delible.exact.keys import row_keys
 from delible.exact.sums import LARGEST, Window
-from delible.messages import counted
+from delible.messages import counted, setting
 from delible.store.describe import profiles, segments
 from delible.store.files.shards import ShardFile
 from delible.store.models.live import Live
@@ -62,7 +62,7 @@ class Assigner(Predictor):
 
     def predict(self, records: pa.RecordBatch) -> list[Any]:
         labels = predict.labels(encode(records, self.encoding), self.centres, 1)
-        return [labels, pa.array(self.names, TEXT).take(labels)] if self.names else [labels]
+        return [records[0], labels, *([pa.array(self.names, TEXT).take(labels)] if self.names else [])]
 
     def to_dict(self) -> dict[str, Any]:
         logged = any(isinstance(part, Numeric) and part.log for part in self.encoding.values())
@@ -84,6 +84,11 @@ class Assigner(Predictor):
 class Clusters(Model):
     RESULT, MEMO_VERSION, PREDICTOR = ("centres",), MEMO_VERSION, Assigner
     TAKES = frozenset({"k", "seed", "max_iter", "n_init", "scale", "log", "profiles"})
+    NEEDS: ClassVar = {
+        ("k", "profiles"): f"Give the number of segments with {setting('k')}, a column to predict with "
+        f"{setting('target')}, or another store's settings with {setting('like')}."
+    }
+    PAGE = "delible.report.segments:segments_page"
 
     def __init__(self, settings: StoreSettings) -> None:
         super().__init__(settings)
@@ -126,7 +131,7 @@ class Clusters(Model):
     def _names(self) -> list[str] | None:
         return self.settings.profiles["names"] if self.settings.profiles else None
 
-    def describe(self, table: Table, result: Arrays, resources: Resources) -> dict[str, Any]:
+    def outline(self, table: Table, result: Arrays, resources: Resources) -> dict[str, Any]:
         centres, settings = result["centres"], self.settings.model
         label = partial(_label, table.encoding, centres)
         shown = {"k": len(centres), **{name: settings[name] for name in ("seed", "max_iter", "n_init")}}
@@ -140,7 +145,7 @@ class Clusters(Model):
         segments.remark_on_renumbering(before.encoding, old["centres"], after.encoding, new["centres"])
 
     def remark_on_export(self, table: Table, result: Arrays, resources: Resources) -> None:
-        self.describe(table, result, resources)  # for its warning of small segments
+        self.outline(table, result, resources)  # for its warning of small segments
 
     def limits(self) -> list[str]:
         return [profiles.LIMIT] if self.settings.profiles else []

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from delible.disk import json_bytes
 from delible.exact.fingerprint import fingerprint
+from delible.store.describe.columns import describe_columns
 from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources, Table
 from delible.table.schema import Schema
@@ -19,7 +20,10 @@ TRAILER = b"\ndelible:"
 
 
 class State(NamedTuple):
-    """All that is saved of a model. Both parts are a function of the records and the settings, and never change."""
+    """All that is saved of a model. Both are a function of the records and the settings, and never change.
+
+    Arrays named `part/name` are saved in one file for each part, which a change writes only if it differs.
+    """
 
     result: Arrays  # what is fingerprinted
     memos: Arrays | None  # a cache, which is None if it was saved under another `MEMO_VERSION`
@@ -44,6 +48,8 @@ class Predictor(ABC):
 
     schema: Schema  # of what it reads
     outputs: list[pa.Field]  # the first is the prediction itself
+    #: If not, it gets all of a person's rows at once, and answers with any number of rows for them.
+    ROW_BY_ROW: ClassVar[bool] = True
 
     @property
     def categories(self) -> dict[str, tuple[str, ...]]:
@@ -52,7 +58,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def predict(self, records: pa.RecordBatch) -> list[Any]:
-        """A column for each output. `records` may have more columns than `schema`."""
+        """The ids, and then a column for each output. `records` may have more columns than `schema`."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -74,8 +80,12 @@ class Model(ABC):
     RESULT: ClassVar[tuple[str, ...]]  # the names of the result's arrays, which no memo has
     MEMO_VERSION: ClassVar[int] = 1
     PREDICTOR: ClassVar[type[Predictor]]
+    GUARANTEE: ClassVar[str] = "exact"
+    PAGE: ClassVar[str] = "delible.report.history:history_page"  # draws what `describe` gives
     #: The keywords of `Store.create` that apply, of: k, seed, max_iter, n_init, scale, log, profiles, target, options.
     TAKES: ClassVar[frozenset[str]] = frozenset()
+    #: Of each group of those, one must be given. With each is what to say if none is.
+    NEEDS: ClassVar[Mapping[tuple[str, ...], str]] = {}
 
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
@@ -102,9 +112,13 @@ class Model(ABC):
     def predictor(self, table: Table, result: Arrays) -> Predictor:
         """It may use the table's summary and encoding, but must not read shards."""
 
-    @abstractmethod
+    def outline(self, table: Table, result: Arrays, resources: Resources) -> dict[str, Any]:
+        """Plain data about the model, from at most one pass over the records."""
+        return describe_columns(table, resources)
+
     def describe(self, table: Table, result: Arrays, resources: Resources) -> dict[str, Any]:
-        """Plain data for `show` and the report."""
+        """The same with whatever takes longer, for `show` and the report."""
+        return self.outline(table, result, resources)
 
     def remark_on_fit(self, table: Table) -> None:  # noqa: B027
         """Give notices about the first records."""

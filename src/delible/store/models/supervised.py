@@ -58,11 +58,9 @@ class Scorer(Predictor):
     def predict(self, records: pa.RecordBatch) -> list[Any]:
         scores, classes = self.scored(records), self.target.classes
         if classes is None:
-            return [scores]
-        return [
-            pa.array(classes, TEXT).take(scores.argmax(axis=1)) if classes else pa.nulls(len(records), TEXT),
-            *scores.T,
-        ]
+            return [records[0], scores]
+        labels = pa.array(classes, TEXT).take(scores.argmax(axis=1)) if classes else pa.nulls(len(records), TEXT)
+        return [records[0], labels, *scores.T]
 
     def to_dict(self) -> dict[str, Any]:
         classes = None if self.target.classes is None else list(self.target.classes)
@@ -78,6 +76,8 @@ class Supervised(Model):
     """A family writes `checked_options`, `update` and `predictor`. Rows with a blank target are not trained on."""
 
     TAKES = frozenset({"target", "seed", "options"})
+    NEEDS: ClassVar = {("target",): f"This algorithm predicts a column. Name it with {setting('target')}."}
+    PAGE = "delible.report.predictions:predictions_page"
 
     @classmethod
     def options(cls, algorithm: str, given: dict[str, Any], schema: Schema, rows: int) -> dict[str, Any]:
@@ -88,25 +88,29 @@ class Supervised(Model):
     @classmethod
     @abstractmethod
     def checked_options(cls, given: dict[str, Any], classifies: bool) -> dict[str, Any]:
-        """What `--option` gave, checked and with all defaults, in plain JSON types. See `with_defaults`."""
+        """The given options, checked and with all defaults, in plain JSON types. See `with_defaults`."""
 
     @abstractmethod
     def predictor(self, table: Table, result: Arrays) -> Scorer: ...
 
-    def describe(self, table: Table, result: Arrays, resources: Resources) -> dict[str, Any]:
-        target, columns = Target.of(table), describe_columns(table, resources)
-        shown: dict[str, Any] = {"target": target.name, "task": table.schema.task}
+    def outline(self, table: Table, result: Arrays, resources: Resources) -> dict[str, Any]:
+        target = Target.of(table)
+        shown = describe_columns(table, resources) | {"target": target.name, "task": table.schema.task}
         shown["classes"] = None if target.classes is None else list(target.classes)
-        shown |= {name: self.settings.model[name] for name in ("seed", "options")} | {"quality": None, "drivers": []}
+        return shown | {name: self.settings.model[name] for name in ("seed", "options")}
+
+    def describe(self, table: Table, result: Arrays, resources: Resources) -> dict[str, Any]:
+        target, shown = Target.of(table), self.outline(table, result, resources)
+        shown |= {"quality": None, "drivers": []}
         train, test = quality.split(table)
         if train and test:
             model = type(self)(self.settings)
             trial = model.predictor(train, model.update(train, None, resources._replace(keep=False)).result)
             model.wipe()
-            rare = columns["rare_categories"]
+            rare = shown["rare_categories"]
             shown["quality"] = quality.measure(target, trial, train, test, rare.get(target.name, []))
             shown["drivers"] = drivers.describe(table, self.predictor(table, result), trial, test, rare)
-        return columns | shown
+        return shown
 
     def remark_on_fit(self, table: Table) -> None:
         Target.of(table).remark_on_blanks(table.summary.rows - table.summary.filled(Target.of(table).name))

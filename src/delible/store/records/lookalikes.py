@@ -7,15 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from delible.compute.jit import kernel
+from delible.evidence.absence import Lookalikes
 from delible.exact.ids import TEXT, id_buffers
 from delible.exact.spellings import loose
-from delible.messages import listed, quoted
 from delible.store.files.shards import ShardFile
 from delible.store.records.table import Resources, Table
 
 #: By the name of a shard's file, the sorted outlines of its ids.
 Outlines = dict[str, np.ndarray]
-Lookalikes = dict[str, list[str]]
 
 # An outline is a hash of what all forms of an id share, by which nearly all other ids are ruled out quickly.
 # By byte: its character in lower case, or that it is passed over, or that it only ends a number.
@@ -42,17 +41,6 @@ def find_lookalikes(
         if own is not None and shard.path.name not in known:
             learned[shard.path.name] = own
     return {id_: alike for id_ in ids if stored and (alike := stored.get(loose(id_)))}, learned
-
-
-def describe(lookalikes: Lookalikes, store: str = "the store") -> str:
-    """A sentence, after a space, or nothing if there are none."""
-    pairs = [f"{listed(stored, 2)} but not {quoted(id_)}" for id_, stored in lookalikes.items()]
-    return f" Ids are compared as text, and {store} has {listed(pairs, quote=False)}." if pairs else ""
-
-
-def describe_twins(lookalikes: Lookalikes) -> str:
-    pairs = [f"{listed(stored, 2)} (like {quoted(id_)})" for id_, stored in lookalikes.items()]
-    return f"An id that differs only in form remains: {listed(pairs, quote=False)}. If it is theirs, forget it too."
 
 
 def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:

@@ -20,12 +20,15 @@ class StoreSettings:
     @property
     def format(self) -> int:
         """The earliest format of a store that can hold them."""
-        return 2 if self.profiles or self.schema.logged or self.schema.target else 1
+        return 2 if self.profiles or self.schema.logged or self._section == "model" else 1
+
+    @property
+    def _section(self) -> str:
+        return "clustering" if "n_clusters" in self.model else "model"  # as format 1 has k-means
 
     def to_dict(self) -> dict[str, Any]:
         """They are hashed whole, so a setting that is not used has no key."""
-        section = "model" if self.schema.target else "clustering"
-        saved = {section: self.model, "schema": self.schema.to_dict(), "scale": self.scale}
+        saved = {self._section: self.model, "schema": self.schema.to_dict(), "scale": self.scale}
         return saved | ({"profiles": self.profiles} if self.profiles else {})
 
     def to_hash(self) -> dict[str, Any]:
@@ -36,4 +39,4 @@ class StoreSettings:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "StoreSettings":
         schema = Schema.from_dict(saved["schema"])
-        return cls(saved["model" if schema.target else "clustering"], schema, saved["scale"], saved.get("profiles"))
+        return cls(saved["model" if "model" in saved else "clustering"], schema, saved["scale"], saved.get("profiles"))

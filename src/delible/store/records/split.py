@@ -16,6 +16,7 @@ from delible.disk import replacing
 from delible.errors import InputError
 from delible.evidence.watch import Watch
 from delible.exact.ids import TEXT
+from delible.messages import counted, listed, notify
 from delible.store.files.shards import ShardFile, shard_of
 from delible.store.records.table import Resources
 from delible.table.intake import Incoming, Part
@@ -144,3 +145,10 @@ def _fetched(share: Share) -> pa.RecordBatch:
         return share.records()
     with pa.OSFile(str(share[0])) as file:
         return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(share[1])
+
+
+def remark_on_erased(erased: dict[str, bool], where: str, who: str, advice: str) -> None:
+    if ids := sorted(id_ for id_, exactly in erased.items() if exactly):
+        notify(f"{where} {counted(len(ids), 'person', 'people')} whom {who} erased: {listed(ids)}. {advice}")
+    if ids := sorted(id_ for id_, exactly in erased.items() if not exactly):
+        notify(f"{where} {listed(ids)}: in another form, ids that {who} erased.")

@@ -7,20 +7,20 @@ from delible.evidence.watch import Watch
 from delible.exact.partitions import part_count
 from delible.exact.spellings import other_forms
 from delible.messages import counted, listed, notify, quoted, setting
-from delible.store.files.snapshot import Snapshot, new_model
-from delible.store.files.transaction import Transaction
+from delible.store.files.snapshot import Snapshot
+from delible.store.files.transaction import StoreTransaction
 from delible.store.records.edit import Edit, edit_table
 from delible.store.records.split import split_incoming
 from delible.table.inference import remark_on_spellings
 from delible.table.intake import Incoming
 
 
-def add(transaction: Transaction, old: Snapshot, incoming: Incoming, readmit: bool) -> dict[str, Any]:
+def add(transaction: StoreTransaction, old: Snapshot, incoming: Incoming, readmit: bool) -> dict[str, Any]:
     if not (rows := incoming.rows):
         notify("The data has no rows, so nothing was added.")
         return old.status() | {"added": 0, "rows_added": 0, "readmitted": 0}
     history, resources, total = transaction.log, transaction.resources, old.table.summary.rows + rows
-    new_model(old.settings).check_room(total, resources)
+    old.model.check_room(total, resources)
     with transaction.staging() as staging:
         split, erased = split_incoming(incoming, part_count(total), staging, resources, Watch.of(history))
         del incoming  # each form of the records is freed before the next is made
@@ -54,4 +54,4 @@ def remark_on_change(old: Snapshot, new: Snapshot) -> None:
         if unseen := categories.keys() - old.table.summary.categories[name].keys():
             notify(f"Column {quoted(name)} has {counted(len(unseen), 'new category', 'new categories')}.")
             remark_on_spellings(name, set(categories))
-    new_model(new.settings).remark_on_change(old.table, old.state.result, new.table, new.state.result)
+    new.model.remark_on_change(old.table, old.state.result, new.table, new.state.result)

@@ -10,7 +10,7 @@ from delible.exact.partitions import part_count
 from delible.messages import listed, quoted, setting
 from delible.readers.chunk import fold
 from delible.store.describe import profiles
-from delible.store.files.current import Served, remark_on_erased
+from delible.store.files.opened import Served
 from delible.store.files.rebuild import fitted
 from delible.store.files.snapshot import new_model
 from delible.store.files.transaction import created
@@ -18,7 +18,7 @@ from delible.store.models import FAMILIES, family_of
 from delible.store.records.edit import Edit, build_table
 from delible.store.records.settings import StoreSettings
 from delible.store.records.source import Source
-from delible.store.records.split import split_incoming
+from delible.store.records.split import remark_on_erased, split_incoming
 from delible.store.records.table import Resources
 from delible.table.encoding import SCALES
 from delible.table.intake import Choices, Incoming
@@ -39,17 +39,12 @@ class Chosen(NamedTuple):
         for name, value, choices in (("algorithm", algorithm, list(FAMILIES)), ("scale", given.get("scale"), SCALES)):
             if value is not None and value not in choices:
                 raise InputError(f"The {name} is one of {', '.join(choices)}, not {value!r}.")
-        takes = family_of(algorithm).TAKES
-        if "target" in takes and "target" not in given:
-            raise InputError(f"The algorithm {algorithm} predicts a column. Name it with {setting('target')}.")
-        if wrong := sorted(given.keys() - takes - _OF_ANY_MODEL):
+        family = family_of(algorithm)
+        if wrong := sorted(given.keys() - family.TAKES - _OF_ANY_MODEL):
             raise InputError(f"The algorithm {algorithm} does not take {listed(map(setting, wrong), quote=False)}.")
-        if "k" in takes and not given.keys() & {"k", "profiles"}:
-            raise InputError(
-                f"Give the number of segments with {setting('k')}, a column to predict with {setting('target')}, or "
-                "another store's settings "
-                f"with {setting('like')}."
-            )
+        for names, advice in family.NEEDS.items():
+            if given.keys().isdisjoint(names):
+                raise InputError(advice)
         if "profiles" in given and given.get("n_init", 1) != 1:
             raise InputError(f"Every run would start from the same profiles, so leave out {setting('n_init')}.")
         return cls(algorithm, given)
@@ -107,7 +102,7 @@ def fit(root: Path, source: Source, how: Chosen | Served, resources: Resources) 
         del incoming  # each form of the records is freed before the next is made
         table = build_table(settings, [], Edit(rows, incoming=split), staging, resources)
         del split
-        snapshot = fitted(settings, table, resources)
+        snapshot = fitted(model, table, resources)
         model.remark_on_fit(table)
         transaction.commit(transaction.log.draft("fit", snapshot.counts()), snapshot, staging)
     remark_on_erased(erased, "The new store holds", "the other store", "Forget them here too, or delete this store.")

@@ -1,70 +1,36 @@
 """Predictions for rows, by a store's model or by its export."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from delible.disk import output, read_json
 from delible.errors import InputError
 from delible.evidence.watch import Watch
 from delible.exact.ids import TEXT
 from delible.messages import counted, notify, quoted, setting
-from delible.store.files.current import remark_on_erased
-from delible.store.files.shards import ShardFile
+from delible.store.files.shards import ShardFile, canonical
 from delible.store.files.snapshot import Snapshot
-from delible.store.models import family_of
-from delible.store.models.protocol import TRAILER, Predictor
+from delible.store.models.protocol import Predictor
 from delible.store.records.source import Source
+from delible.store.records.split import joined, remark_on_erased
 from delible.store.records.table import Resources
+from delible.store.verbs.output import OutputRows
 from delible.table.encoding import label_places
 from delible.table.intake import Part
-from delible.table.writing import write_table
-
-EXPORT_FORMAT = 2
-
-
-class Rows(NamedTuple):
-    """A table that is made as it is read."""
-
-    layout: pa.Schema
-    batches: Iterable[pa.RecordBatch]
-    records: bool = False  # whether a file of them must read back the same
-
-    def deliver(self, path: str | os.PathLike[str] | None) -> Any:
-        """An Arrow table; or, if they are written to a file, the number of rows."""
-        if path is None:
-            return pa.Table.from_batches(list(self.batches), self.layout)
-        with output(path) as stream:
-            return write_table(stream, str(path), *self)
-
-
-def load_export(path: Path) -> Predictor:
-    saved = read_json(path, "export", EXPORT_FORMAT, after=TRAILER)
-    try:
-        predictor = family_of(saved.get("algorithm", "kmeans")).PREDICTOR.from_dict(saved)
-        if not all(
-            isinstance(name, str) for name in ("" if saved["id"] is None else saved["id"], *predictor.schema.kinds)
-        ):
-            raise TypeError
-        return predictor
-    except (KeyError, OverflowError, TypeError, ValueError):
-        raise InputError(f"{path} is a damaged export. Export the store again.") from None
 
 
 def _layout(id_name: str, fields: Sequence[pa.Field]) -> pa.Schema:
     return pa.schema([("id" if id_name in [field.name for field in fields] else id_name, TEXT), *fields])
 
 
-def predict_stored(snapshot: Snapshot, resources: Resources) -> Rows:
+def predict_stored(snapshot: Snapshot, resources: Resources) -> OutputRows:
     predictor = snapshot.predictor()
     layout = _layout(snapshot.settings.schema.id_name, predictor.outputs)
-    return Rows(layout, snapshot.table.map(partial(_predict_shard, predictor, layout), resources, "Predicting"))
+    return OutputRows(layout, snapshot.table.map(partial(_predict_shard, predictor, layout), resources, "Predicting"))
 
 
 def _predict_shard(predictor: Predictor, layout: pa.Schema, shard: ShardFile) -> pa.RecordBatch:
@@ -72,24 +38,26 @@ def _predict_shard(predictor: Predictor, layout: pa.Schema, shard: ShardFile) ->
 
 
 def _predicted(predictor: Predictor, layout: pa.Schema, records: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.record_batch([records[0], *predictor.predict(records)], schema=layout)
+    return pa.record_batch(predictor.predict(records), schema=layout)
 
 
-def moved_rows(old: Snapshot, new: Snapshot, resources: Resources) -> Rows:
+def moved_rows(old: Snapshot, new: Snapshot, resources: Resources) -> OutputRows:
     """The kept rows whose cluster or prediction changes."""
     before, after = old.predictor(), new.predictor()
+    if not after.ROW_BY_ROW:
+        raise InputError(f"This model has no single prediction for a row, so leave out {setting('moved')}.")
     fields = [after.outputs[0].with_name(name) for name in ("before", "after")]
     layout = _layout(old.settings.schema.id_name, fields)
-    return Rows(layout, new.table.map(partial(_moved_in, before, after, layout), resources, "Comparing"))
+    return OutputRows(layout, new.table.map(partial(_moved_in, before, after, layout), resources, "Comparing"))
 
 
 def _moved_in(old: Predictor, new: Predictor, layout: pa.Schema, shard: ShardFile) -> pa.RecordBatch:
     records = shard.records()
-    both = pa.record_batch([records[0], old.predict(records)[0], new.predict(records)[0]], schema=layout)
+    both = pa.record_batch([*old.predict(records)[:2], new.predict(records)[1]], schema=layout)
     return both.filter(pc.not_equal(both[1], both[2]).fill_null(True))
 
 
-def predict_source(predictor: Predictor, source: Source, watch: Watch | None, resources: Resources) -> Rows:
+def predict_source(predictor: Predictor, source: Source, watch: Watch | None, resources: Resources) -> OutputRows:
     schema, intake = predictor.schema, source.intake(predictor.schema, resources)
     id_column, id_name = source.id_column(schema), source.id or schema.id_name
     if source.id is None and schema.id and not intake.has_column(schema.id):
@@ -97,7 +65,8 @@ def predict_source(predictor: Predictor, source: Source, watch: Watch | None, re
         id_column, id_name = None, "row"
     parts, layout = intake.conform(id_column, schema, source.skip_blank_ids).parts, _layout(id_name, predictor.outputs)
     task = partial(_predict_part, predictor, layout, watch if id_column else None)
-    return Rows(layout, _with_remarks(resources.executor.map(task, parts, "Predicting")))
+    groups = [[part] for part in parts] if predictor.ROW_BY_ROW else [parts]
+    return OutputRows(layout, _with_remarks(resources.executor.map(task, groups, "Predicting")))
 
 
 class _Predicted(NamedTuple):
@@ -106,9 +75,12 @@ class _Predicted(NamedTuple):
     erased: dict[str, bool]
 
 
-def _predict_part(predictor: Predictor, layout: pa.Schema, watch: Watch | None, part: Part) -> _Predicted:
+def _predict_part(predictor: Predictor, layout: pa.Schema, watch: Watch | None, parts: list[Part]) -> _Predicted:
     done = _Predicted([], Counter(), {})
-    for records in part.records():
+    batches: Iterable[pa.RecordBatch] = (records for part in parts for records in part.records())
+    if not predictor.ROW_BY_ROW:
+        batches = [canonical(joined(every))] if (every := list(batches)) else []
+    for records in batches:
         done.batches.append(_predicted(predictor, layout, records))
         for name, labels in predictor.categories.items():
             column = records[name]

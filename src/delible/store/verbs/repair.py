@@ -10,23 +10,24 @@ from delible.evidence.log import Log
 from delible.evidence.mending import Mending, mend_log
 from delible.exact.partitions import part_count
 from delible.messages import counted, listed, notify
-from delible.store.files.layout import MANIFEST, Folder, Manifest
+from delible.store.files.layout import StoreFolder
+from delible.store.files.manifest import MANIFEST, Manifest
 from delible.store.files.rebuild import fitted, read_table, settings_in
 from delible.store.files.shards import shard_of
 from delible.store.files.snapshot import Snapshot, load_snapshot, new_model, require_scheme
-from delible.store.files.transaction import Transaction
+from delible.store.files.transaction import StoreTransaction
 from delible.store.records.edit import Edit, build_table
 from delible.store.records.search import find_barred
 from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources, Table
 
 
-def repair(transaction: Transaction) -> dict[str, Any]:
+def repair(transaction: StoreTransaction) -> dict[str, Any]:
     """The transaction holds the lock, and has not recovered."""
     folder, resources = transaction.folder, transaction.resources
     with suppress(DamagedStoreError, MissingKeyError):
         transaction.recover()
-    transaction.kept.wipe_unless(None)
+    transaction.distrust()
     folder.clear_staging()
     manifest = _manifest(folder)
     settings = _settings(transaction, manifest)
@@ -43,29 +44,29 @@ def repair(transaction: Transaction) -> dict[str, Any]:
         findings += _record_findings(mending, restored, back) + mending.findings
         counts = {"erased_again": len(back), "rows_removed": sum(back.values()), "findings": findings}
         transaction.commit(mending.entry(counts | new.counts()), new, staging)
-    if strays := folder.strays(folder.manifest()):
+    if strays := folder.strays():
         notify(f"These files are not part of the store, and are left for you to remove: {listed(strays)}.")
     return new.status() | counts | {"unchecked": mending.unchecked}
 
 
 def _without(
-    people: Barred, transaction: Transaction, settings: StoreSettings, stored: Table, staging: Path
+    people: Barred, transaction: StoreTransaction, settings: StoreSettings, stored: Table, staging: Path
 ) -> tuple[dict[str, int], Snapshot]:
     """The rows that each of these people has, and a fresh store of the others."""
     rows = find_barred(stored.shards, people, transaction.log.key, transaction.resources)
     edit = Edit.erasing(rows, len(stored.shards))
     table = build_table(settings, stored.shards, edit, staging, transaction.resources)
-    return rows, fitted(settings, table, transaction.resources)
+    return rows, fitted(new_model(settings), table, transaction.resources)
 
 
-def _manifest(folder: Folder) -> Manifest | None:
+def _manifest(folder: StoreFolder) -> Manifest | None:
     with suppress(DamagedStoreError):
         require_scheme(folder.root, manifest := folder.manifest())
         return manifest
     return None
 
 
-def _settings(transaction: Transaction, manifest: Manifest | None) -> StoreSettings:
+def _settings(transaction: StoreTransaction, manifest: Manifest | None) -> StoreSettings:
     """A manifest that matches its fingerprint is best, and the log's signed copy next."""
     root, head = transaction.folder.root, transaction.log.signed_head()
     with suppress(DamagedStoreError):
@@ -76,7 +77,7 @@ def _settings(transaction: Transaction, manifest: Manifest | None) -> StoreSetti
     raise StoreError(f"The settings of {root} are lost. Restore {MANIFEST} from any backup, and repair it again.")
 
 
-def _records(folder: Folder, settings: StoreSettings, manifest: Manifest | None, resources: Resources) -> Table:
+def _records(folder: StoreFolder, settings: StoreSettings, manifest: Manifest | None, resources: Resources) -> Table:
     """The shards that the manifest names or, failing that, the folder's files if they are one whole set."""
     fault: StoreError = StoreError(
         f"The manifest of {folder.root} is damaged, and the files under records/ are not those of one state. Copy a "
@@ -106,7 +107,7 @@ def _in_order(files: Table) -> Table | None:
     return Table(files.schema, files.scale, shards, summaries)
 
 
-def _state_findings(folder: Folder, manifest: Manifest | None, new: Snapshot, back: dict[str, int]) -> list[str]:
+def _state_findings(folder: StoreFolder, manifest: Manifest | None, new: Snapshot, back: dict[str, int]) -> list[str]:
     with suppress(DamagedStoreError):
         if manifest and (load_snapshot(folder.root, manifest).fingerprint == new.fingerprint or back):
             return []

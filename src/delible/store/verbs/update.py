@@ -13,8 +13,8 @@ from delible.evidence.watch import Watch
 from delible.exact.partitions import part_count
 from delible.messages import counted, listed, notify, setting
 from delible.store.files.shards import canonical
-from delible.store.files.snapshot import Snapshot, new_model
-from delible.store.files.transaction import Transaction
+from delible.store.files.snapshot import Snapshot
+from delible.store.files.transaction import StoreTransaction
 from delible.store.records.edit import Edit, ShardTask, rows_of, rows_without
 from delible.store.records.search import locate, returned_error
 from delible.store.records.split import IDS, ShardSplit, Share, spilled, split_incoming
@@ -25,7 +25,7 @@ from delible.table.intake import Incoming
 _COUNTS = ("updated", "added", "unchanged", "dropped")
 
 
-def update(transaction: Transaction, old: Snapshot, incoming: Incoming, complete: bool) -> dict[str, Any]:
+def update(transaction: StoreTransaction, old: Snapshot, incoming: Incoming, complete: bool) -> dict[str, Any]:
     if complete and not incoming.rows:
         raise InputError(
             f"The data has no rows, as after a failed export, and {setting('complete', True)} would drop everyone."
@@ -40,7 +40,7 @@ def update(transaction: Transaction, old: Snapshot, incoming: Incoming, complete
         del split
         counts["skipped_erased"] = len(skipped)
         if counts["updated"] or counts["added"] or counts["dropped"]:
-            new_model(old.settings).check_room(old.table.summary.rows + edit.rows, resources)
+            old.model.check_room(old.table.summary.rows + edit.rows, resources)
             new = transaction.edited(old, edit, staging)
             transaction.commit(history.draft("update", counts | new.counts()), new, staging)
     _remark(counts, skipped, erased)

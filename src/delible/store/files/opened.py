@@ -1,4 +1,4 @@
-"""The current model, for predictions that do not wait for the lock.
+"""An open store: it is locked for each verb, but predictions do not wait for the lock.
 
 Files are never changed in place, and the manifest is replaced before a change is acknowledged. So whoever finds the
 manifest and the log's end as they were has the current model, and whoever does not can load it without the lock.
@@ -6,7 +6,8 @@ manifest and the log's end as they were has the current model, and whoever does 
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -17,11 +18,12 @@ from delible.evidence.entries import entry_path
 from delible.evidence.key import VARIABLE
 from delible.evidence.log import HEAD, PENDING, Log
 from delible.evidence.watch import Watch
-from delible.messages import counted, listed, notify
-from delible.store.files.cache import Kept
-from delible.store.files.layout import MANIFEST, Folder, Manifest
+from delible.messages import notify
+from delible.store.files.cache import Cache
+from delible.store.files.layout import StoreFolder
+from delible.store.files.manifest import MANIFEST, Manifest
 from delible.store.files.snapshot import Snapshot, load_snapshot
-from delible.store.files.transaction import check_log, opened
+from delible.store.files.transaction import StoreTransaction, check_log
 from delible.store.models.protocol import Predictor
 from delible.store.records.table import Resources
 
@@ -54,59 +56,77 @@ class Served:
         return self._watch if self._barred else None
 
 
-class Server:
-    def __init__(self, root: Path, kept: Kept) -> None:
-        self._root, self._kept = root, kept
+class OpenStore:
+    """A store, with what is kept of it between calls."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.folder, self.cache = root, StoreFolder(root), Cache()
         self._served: Served | None = None
         self._paths = str(root / MANIFEST), str(root / "log" / HEAD), str(root / "log" / PENDING)
 
+    @contextmanager
+    def locked(self, resources: Resources, wait: bool = True) -> Iterator[StoreTransaction]:
+        with self.folder.locked(wait), self.cache.lock:
+            resources.executor.require_shared(self.root / "log" / "lock")
+            try:
+                yield StoreTransaction(self.folder, resources, self.cache)
+            finally:
+                self.cache.wipe_unless(self.cache.manifest)
+                self._drop_if_outdated()
+
+    @contextmanager
+    def opened(self, resources: Resources, wait: bool = True) -> Iterator[StoreTransaction]:
+        with self.locked(resources, wait) as transaction:
+            transaction.recover()
+            yield transaction
+
     def current(self, resources: Resources) -> Served:
-        stamp, served = self._stamp(), self._served
+        stamp, served = self.stamp(), self._served
         if stamp[2]:  # a change is under way, or was killed
-            with suppress(filelock.Timeout, MissingKeyError), opened(self._root, resources, self._kept, wait=False):
-                stamp = self._stamp()
+            with suppress(filelock.Timeout, MissingKeyError), self.opened(resources, wait=False):
+                stamp = self.stamp()
         if served and served.is_current(stamp):
             return served
         self._served = served = self._loaded(served, resources)
-        self.drop_if_outdated()
-        if self._kept.lock.acquire(blocking=False):
+        self._drop_if_outdated()
+        if self.cache.lock.acquire(blocking=False):
             try:
-                self._kept.wipe_unless(served.manifest if self._served else self._kept.manifest)
+                self.cache.wipe_unless(served.manifest if self._served else self.cache.manifest)
             finally:
-                self._kept.lock.release()
+                self.cache.lock.release()
         return served
 
-    def drop_if_outdated(self) -> None:
+    def _drop_if_outdated(self) -> None:
         """An older model may hold something of a person who is erased now."""
         if (served := self._served) and served.stamp[0] != _start_of(self._paths[0]):
             self._served = None
 
-    def _stamp(self) -> Stamp:
+    def stamp(self) -> Stamp:
         manifest, head, pending = self._paths
         return _start_of(manifest), _start_of(head, line=True), os.path.exists(pending)
 
     def _loaded(self, old: Served | None, resources: Resources) -> Served:
         for _ in range(_TRIES):
-            stamp = self._stamp()
+            stamp = self.stamp()
             try:
                 return self._load(stamp, old)
             except (InputError, StoreError):
-                if not stamp[2] and stamp == self._stamp():
+                if not stamp[2] and stamp == self.stamp():
                     break
             time.sleep(_PAUSE)
-        with opened(self._root, resources, self._kept) as transaction:  # which says what is wrong
-            return Served(self._stamp(), transaction.folder.manifest(), transaction.snapshot(), transaction.log)
+        with self.opened(resources) as transaction:  # which says what is wrong
+            return Served(self.stamp(), transaction.folder.manifest(), transaction.snapshot(), transaction.log)
 
     def _load(self, stamp: Stamp, old: Served | None) -> Served:
-        manifest, history = Folder(self._root).manifest(), Log(self._root / "log")
+        manifest, history = self.folder.manifest(), Log(self.root / "log")
         check_log(history, manifest, need_key=False)
         if old and old.manifest == manifest:
             served = Served(stamp, manifest, old.snapshot, history)
             served.predictor = old.predictor
             return served
-        kept = self._kept.snapshot
+        kept = self.cache.snapshot
         same = kept and kept.fingerprint == manifest.fingerprint
-        return Served(stamp, manifest, kept if kept and same else load_snapshot(self._root, manifest), history)
+        return Served(stamp, manifest, kept if kept and same else load_snapshot(self.root, manifest), history)
 
 
 def _start_of(path: str, line: bool = False) -> bytes:
@@ -115,10 +135,3 @@ def _start_of(path: str, line: bool = False) -> bytes:
             return stream.readline() if line else stream.read()
     except OSError:
         return b""
-
-
-def remark_on_erased(erased: dict[str, bool], where: str, who: str, advice: str) -> None:
-    if ids := sorted(id_ for id_, exactly in erased.items() if exactly):
-        notify(f"{where} {counted(len(ids), 'person', 'people')} whom {who} erased: {listed(ids)}. {advice}")
-    if ids := sorted(id_ for id_, exactly in erased.items() if not exactly):
-        notify(f"{where} {listed(ids)}: in another form, ids that {who} erased.")

@@ -1,0 +1,1 @@
+"""One request over many members, and the public `Store`."""

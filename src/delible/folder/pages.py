@@ -1,0 +1,40 @@
+"""The plain data that a store's pages are drawn from. Their modules load matplotlib, so only when they are needed."""
+
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from typing import Any
+
+from delible.evidence.checks import Inspected, spans
+from delible.evidence.outcome import Verification
+from delible.folder.members.protocol import Member
+from delible.folder.members.store import claims_of
+from delible.store.files.snapshot import Snapshot
+from delible.store.files.transaction import StoreTransaction
+from delible.store.verbs.show import show
+
+
+def model_page(transaction: StoreTransaction, snapshot: Snapshot) -> str:
+    shown, log = show(snapshot, transaction.resources), transaction.log
+    return resolve_name(snapshot.model.PAGE)(shown, log.history().shown(), log.barred.size, claims_of(snapshot))
+
+
+def evidence_page(result: Verification, members: Sequence[Member], found: dict[str, Inspected], title: str) -> str:
+    from delible.report import evidence
+
+    return evidence.evidence_page(result, [_facts(one.name or title, one, found[one.name]) for one in members])
+
+
+def _facts(name: str, member: Member, inspected: Inspected) -> dict[str, Any]:
+    """Of a member that is damaged, some are None."""
+    _, status, history, witness = inspected
+    entries = history.entries.values() if history else ()
+    return {
+        "name": name,
+        "status": status,
+        "claims": status and member.claims(),
+        "entries": history.shown() if history else [],
+        "unchecked": spans(history.given_up()) if history else "",
+        "by_itself": any(one["action"] == "forget" and "folder" not in one for one in entries),
+        "barred": witness and witness.barred.size,
+        "key": witness and witness.key.public_pem(),
+    }
