@@ -1,6 +1,5 @@
 """The command line. Each command is one library call, imported only when it runs."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -12,32 +11,13 @@ from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for _command in (
-    changes.fit,
-    changes.forget,
-    changes.add,
-    changes.update,
-    changes.repair,
-    outputs.predict,
-    outputs.rows,
-    evidence.verify,
-    outputs.show,
-    evidence.log,
-    evidence.key,
-    evidence.receipt,
-    outputs.report,
-    outputs.export,
-    audit.audit,
-    compiling.compile,
-    demo.demo,
-):
+for _command in (*changes.COMMANDS, *outputs.COMMANDS, *evidence.COMMANDS, audit.audit, compiling.compile, demo.demo):
     app.command(cls=Command)(guarded(_command))
 
 _networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and unlearn PyTorch classifiers.")
 app.add_typer(_networks, name="neural")
-_network_commands: list[Callable[..., None]] = [*neural.COMMANDS, audit.compare, tuning.tune]
-for _network_command in _network_commands:
-    _networks.command(cls=Command)(guarded(_network_command))
+for _command in (*neural.COMMANDS, audit.compare, tuning.tune):
+    _networks.command(cls=Command)(guarded(_command))
 _networks.add_typer(sisa.sisa, name="sisa")
 
 

@@ -5,12 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from delible.cli import neural
-from delible.cli.console import emit, table
-from delible.cli.options import Json, Scheduler
+from delible.cli.console import Answer, table
+from delible.cli.options import Scheduler
 from delible.disk import output as writing
 from delible.errors import InputError
 
@@ -47,8 +46,7 @@ def audit(
     request: Annotated[str | None, Option(metavar="REF", help="Its reference. Default: the weights' own.")] = None,
     name_people: Annotated[bool, Option("--name-people", help="Show ids on the page and in the terminal.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write an HTML page.")] = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Test whether a model still shows the forgotten records.
 
     The exit status is 0 only for the verdict no_leak_found.
@@ -89,8 +87,12 @@ def audit(
             from delible.report.audit import audit_page
 
             page.write(audit_page(result.to_dict(), name_people).encode())
-    emit(result.to_dict(), as_json, _audited(result, name_people))
-    raise typer.Exit(0 if result.verdict == "no_leak_found" else 1)
+    return _Verdict(result.to_dict()), _audited(result, name_people)
+
+
+class _Verdict(dict[str, Any]):
+    def __bool__(self) -> bool:
+        return self["verdict"] == "no_leak_found"
 
 
 def _audited(result: Any, name_people: bool) -> Iterator[str]:
@@ -144,8 +146,7 @@ def compare(
     id: neural.IdKey = None,
     image_size: neural.ImageSize = None,
     seed: neural.Seed = 0,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Run several methods on one request, audit each, and rank them.
 
     \b
@@ -158,7 +159,7 @@ def compare(
     bench = neural.workbench(recipe, data, image_size, audits=True, id=id)
     forget, options = neural.listed_ids(ids, ids_file, id), neural.method_options(option)
     rows = bench.compare(weights, forget, unseen, names, options, training, probe=probe, seed=seed)
-    emit({"models": rows}, as_json, _compared(rows))
+    return {"models": rows}, _compared(rows)
 
 
 def _compared(rows: list[dict[str, Any]]) -> Iterator[str]:

@@ -3,19 +3,21 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
 from typer import Option
 
 from delible.cli import options as shared
 from delible.cli import texts
-from delible.cli.console import emit
+from delible.cli.console import Answer
 from delible.cli.startup import store_class
 from delible.errors import InputError
 
 
-@shared.with_reading
+@shared.on_store("reading", "scheduler", "memory")
 def fit(
+    context: typer.Context,
     data: shared.Data,
-    store: Annotated[Path, Option(metavar="DIR", help="A new or empty folder for the model and its records.")],
+    folder: Annotated[Path, Option("--store", metavar="DIR", help="A new or empty folder for the model and records.")],
     id: Annotated[str | None, Option(metavar="COLUMN", help="Whose each row is. Default: row numbers from 1.")] = None,
     k: Annotated[int | None, Option("-k", metavar="N", help="The number of segments.")] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="Predict this column, in place of segments.")] = None,
@@ -40,12 +42,8 @@ def fit(
         Option(metavar="COLUMN=KIND", help="number, date, boolean, category or code. May be repeated."),
     ] = None,
     like: Annotated[Path | None, Option(metavar="DIR", help="Take all settings from another store.")] = None,
-    skip_blank_ids: shared.SkipBlankIds = False,
-    reading: Any = None,
-    scheduler: shared.Scheduler = None,
-    memory: shared.Memory = 1,
-    as_json: shared.Json = False,
-) -> None:
+    **options: Any,
+) -> Answer:
     """Fit segments or a predictor to a table, in a new store.
 
     \b
@@ -55,34 +53,16 @@ def fit(
     """
     if any("=" not in pair for pair in kind or ()):
         raise InputError("Give --kind as COLUMN=KIND, such as region=category.")
-    made = store_class().create(
-        store,
-        data,
-        id=id,
-        k=k,
-        algorithm=algorithm,
-        seed=seed,
-        max_iter=max_iter,
-        scale=scale,
-        columns=shared.names(columns),
-        exclude=shared.names(exclude),
-        kinds={pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in kind} if kind else None,
-        like=like,
-        n_init=n_init,
-        log=shared.names(log),
-        profiles=profiles,
-        target=target,
-        task=task,
-        options=shared.pairs(option),
-        skip_blank_ids=skip_blank_ids,
-        reading=reading,
-        scheduler=scheduler,
-        memory=memory,
-    )
-    shown = made.show() if as_json else made._outline()  # the JSON's `quality` takes a trial model
-    emit(shown, as_json, texts.fitted(shown))
+    settings: dict[str, Any] = {"kinds": dict(pair.rsplit("=", 1) for pair in kind) if kind else None}
+    settings |= {"columns": shared.names(columns), "exclude": shared.names(exclude), "log": shared.names(log)}
+    settings |= {"id": id, "k": k, "algorithm": algorithm, "seed": seed, "max_iter": max_iter, "n_init": n_init}
+    settings |= {"scale": scale, "profiles": profiles, "target": target, "task": task, "options": shared.pairs(option)}
+    made = store_class().create(folder, data, like=like, **settings, **options)
+    shown = made.show() if context.params["as_json"] else made._outline()  # the JSON's `quality` takes a trial model
+    return shown, texts.fitted(shown)
 
 
+@shared.on_store("scheduler", "memory")
 def forget(
     store: shared.StoresDir,
     ids: shared.Ids = None,
@@ -95,10 +75,7 @@ def forget(
     name_people: Annotated[bool, Option("--name-people", help="Put the ids in the receipt.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Give the counts, and change nothing.")] = False,
     ignore_missing: Annotated[bool, Option("--ignore-missing", help="Pass over unknown ids.")] = False,
-    scheduler: shared.Scheduler = None,
-    memory: shared.Memory = 1,
-    as_json: shared.Json = False,
-) -> None:
+) -> Answer:
     """Erase people from a store, or from every store in a folder, exactly.
 
     It is all or nothing, and safe to repeat.
@@ -111,70 +88,47 @@ def forget(
         raise InputError("Say whom to erase: give ids, or --ids-file.")
     if name_people and receipt is None:
         raise InputError("--name-people puts the ids in the receipt, so give --receipt too.")
-    result = store_class()(store, scheduler=scheduler, memory=memory).forget(
-        ids or [],
-        ids_file=ids_file,
-        request=request,
-        receipt=receipt,
-        moved=moved,
-        dry_run=dry_run,
-        ignore_missing=ignore_missing,
-        name_people=name_people,
-    )
-    emit(result, as_json, texts.forgotten(result))
+    outputs = {"receipt": receipt, "moved": moved, "name_people": name_people, "dry_run": dry_run}
+    result = store.forget(ids or [], ids_file=ids_file, request=request, ignore_missing=ignore_missing, **outputs)
+    return result, texts.forgotten(result)
 
 
-@shared.with_reading
+@shared.on_store("id", "reading", "scheduler", "memory")
 def add(
     store: shared.StoreDir,
     data: shared.Data,
-    id: shared.OtherId = None,
     readmit: Annotated[bool, Option("--readmit", help="Accept people who were erased before.")] = False,
-    skip_blank_ids: shared.SkipBlankIds = False,
-    reading: Any = None,
-    scheduler: shared.Scheduler = None,
-    memory: shared.Memory = 1,
-    as_json: shared.Json = False,
-) -> None:
+    **options: Any,
+) -> Answer:
     """Add rows to a store, exactly.
 
     \b
     Example:
       delible add segments new-customers.csv
     """
-    result = store_class()(store, scheduler=scheduler, memory=memory).add(
-        data, id=id, readmit=readmit, skip_blank_ids=skip_blank_ids, reading=reading
-    )
-    emit(result, as_json, texts.added(result))
+    result = store.add(data, readmit=readmit, **options)
+    return result, texts.added(result)
 
 
-@shared.with_reading
+@shared.on_store("id", "reading", "scheduler", "memory")
 def update(
     store: shared.StoreDir,
     data: shared.Data,
-    id: shared.OtherId = None,
     complete: Annotated[bool, Option("--complete", help="The data is the whole table: drop everyone else.")] = False,
-    skip_blank_ids: shared.SkipBlankIds = False,
-    reading: Any = None,
-    scheduler: shared.Scheduler = None,
-    memory: shared.Memory = 1,
-    as_json: shared.Json = False,
-) -> None:
+    **options: Any,
+) -> Answer:
     """Give each person in the data exactly those rows. Erased people are skipped.
 
     \b
     Example:
       delible update segments today.csv --complete
     """
-    result = store_class()(store, scheduler=scheduler, memory=memory).update(
-        data, id=id, complete=complete, skip_blank_ids=skip_blank_ids, reading=reading
-    )
-    emit(result, as_json, texts.updated(result))
+    result = store.update(data, complete=complete, **options)
+    return result, texts.updated(result)
 
 
-def repair(
-    store: shared.StoreDir, scheduler: shared.Scheduler = None, memory: shared.Memory = 1, as_json: shared.Json = False
-) -> None:
+@shared.on_store("scheduler", "memory")
+def repair(store: shared.StoreDir) -> Answer:
     """Mend a store after damage, a lost key or a restore from a backup.
 
     It makes the derived files again, erases again whoever came back, and says what was lost.
@@ -183,5 +137,8 @@ def repair(
     Example:
       delible repair segments
     """
-    result = store_class()(store, scheduler=scheduler, memory=memory).repair()
-    emit(result, as_json, texts.repaired(result))
+    result = store.repair()
+    return result, texts.repaired(result)
+
+
+COMMANDS = [fit, forget, add, update, repair]

@@ -1,6 +1,6 @@
 """What every command shares: notices on standard error, one JSON object if asked, and errors without a traceback."""
 
-import functools
+import inspect
 import io
 import json
 import logging
@@ -11,18 +11,17 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, TextIO
 
 import typer
 
 from delible import progress
+from delible.cli.options import Json, with_options
 from delible.disk import is_standard
 from delible.errors import DelibleError, InputError, TrainingError
 from delible.messages import log, notify, printable, spelled
 
 _FLAGS = {"k": "-k", "kinds": "--kind", "options": "--option"}
-_TAKEN = ContextVar("whether an output goes to standard output", default=False)
 
 
 def _say(lines: Iterable[str], stream: TextIO) -> None:
@@ -75,23 +74,33 @@ def _talking() -> Iterator[None]:
         log.setLevel(level)
 
 
-def _to_standard_output(options: dict[str, Any]) -> bool:
-    outputs = [options.get(name) for name in ("output", "moved", "receipt", "draft")]
-    return any(is_standard(one) for one in outputs)
+#: What a command returns: its JSON, and the same as lines for people. If the JSON is false, a check has failed.
+Answer = tuple[dict[str, Any], Iterable[str]]
 
 
-def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
+def guarded(command: Callable[..., Any]) -> Callable[..., None]:
+    """A command that returns an `Answer` gains --json. Any other prints as it goes."""
+    answers = inspect.signature(command).return_annotation is Answer
+
+    def run(as_json: bool = False, **options: Any) -> None:
+        taken = any(is_standard(options.get(name)) for name in ("output", "moved", "receipt", "draft"))
         with _talking():
             status, code = 2, "system"
             try:
-                if options.get("as_json") and _to_standard_output(options):
+                if as_json and taken:
                     raise InputError("The output and --json cannot both go to standard output.")
-                if "as_json" in options and sys.stderr.isatty():  # not the demo, which prints as it goes
+                if not answers:
+                    return command(**options)
+                if sys.stderr.isatty():
                     progress.start()
-                _TAKEN.set(_to_standard_output(options))
-                return command(**options)
+                result, lines = command(**options)
+                progress.stop()
+                _say([], sys.stdout)
+                _say(
+                    [json.dumps(result, allow_nan=False)] if as_json else map(printable, lines),
+                    sys.stderr if taken else sys.stdout,
+                )
+                raise typer.Exit(0 if result else 1)
             except DelibleError as error:
                 message, code = spelled(error.marked, _as_flag), error.code
                 status = 1 if isinstance(error, TrainingError) else 2
@@ -102,18 +111,11 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             finally:
                 progress.stop()
             _say([f"Error: {printable(message)}"], sys.stderr)
-            if options.get("as_json"):
+            if as_json:
                 _say([json.dumps({"error": message, "code": code})], sys.stdout)
             raise typer.Exit(status)
 
-    return run
-
-
-def emit(result: dict[str, Any], as_json: bool, lines: Iterable[str]) -> None:
-    progress.stop()
-    _say([], sys.stdout)
-    said = [json.dumps(result, allow_nan=False)] if as_json else map(printable, lines)
-    _say(said, sys.stderr if _TAKEN.get() else sys.stdout)
+    return with_options(run, command, {"as_json": (Json, False)} if answers else {})
 
 
 def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> list[str]:

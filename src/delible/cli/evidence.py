@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from delible.cli import options as shared
 from delible.cli import texts
-from delible.cli.console import emit
-from delible.cli.startup import store_class
+from delible.cli.console import Answer
 from delible.errors import InputError
 
 
+@shared.on_store("scheduler", "memory")
 def verify(
     store: shared.StoresDir,
     more: Annotated[list[str] | None, Argument(metavar="ID", help="Further ids for --absent.")] = None,
@@ -21,10 +20,7 @@ def verify(
     receipt: Annotated[
         list[Path] | None, Option(metavar="FILE|DIR", help="Check receipts against the log. May be repeated.")
     ] = None,
-    scheduler: shared.Scheduler = None,
-    memory: shared.Memory = 1,
-    as_json: shared.Json = False,
-) -> None:
+) -> Answer:
     """Check the files, and compare the model with a fresh fit.
 
     \b
@@ -35,44 +31,40 @@ def verify(
         raise InputError("To check several receipts, give their folder, or --receipt before each.")
     if more and not absent:
         raise InputError("Put --absent before the ids to look for.")
-    result = store_class()(store, scheduler=scheduler, memory=memory).verify(
-        absent=(absent or []) + (more or []), absent_file=absent_file, receipt=receipt
-    )
-    emit(result, as_json, texts.verified(result))
-    raise typer.Exit(0 if result else 1)
+    result = store.verify(absent=(absent or []) + (more or []), absent_file=absent_file, receipt=receipt)
+    return result, texts.verified(result)
 
 
-def log(store: shared.StoresDir, as_json: shared.Json = False) -> None:
+@shared.on_store()
+def log(store: shared.StoresDir) -> Answer:
     """List each change.
 
     \b
     Example:
       delible log segments
     """
-    entries = store_class()(store).log()
-    emit({"entries": entries}, as_json, texts.logged(entries))
+    entries = store.log()
+    return {"entries": entries}, texts.logged(entries)
 
 
+@shared.on_store()
 def key(
-    store: shared.StoresDir,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE|-", help="The PEM file.")],
-    as_json: shared.Json = False,
-) -> None:
+    store: shared.StoresDir, output: Annotated[Path, Option("--output", "-o", metavar="FILE|-", help="The PEM file.")]
+) -> Answer:
     """Write the public key, with which anyone can check receipts.
 
     \b
     Example:
       delible key segments -o public.pem
     """
-    store_class()(store).key(output)
-    emit({"output": str(output)}, as_json, [f"Wrote {output}. It is no secret: give it to whoever checks receipts."])
+    store.key(output)
+    return {"output": str(output)}, [f"Wrote {output}. It is no secret: give it to whoever checks receipts."]
 
 
 def receipt(
     file: Annotated[Path, Argument(metavar="FILE", help="The receipt.")],
     key: Annotated[Path, Option(metavar="FILE", help="The public key that `delible key` wrote.")],
-    as_json: shared.Json = False,
-) -> None:
+) -> Answer:
     """Check that a receipt is genuine, without the store or any secret.
 
     \b
@@ -82,5 +74,7 @@ def receipt(
     from delible.evidence.outsider import check_receipt
 
     result = check_receipt(file, key)
-    emit(result, as_json, texts.receipt_checked(result))
-    raise typer.Exit(0 if result else 1)
+    return result, texts.receipt_checked(result)
+
+
+COMMANDS = [verify, log, key, receipt]

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from delible.cli.console import emit, table
-from delible.cli.options import Json, pairs
+from delible.cli.console import Answer, table
+from delible.cli.options import pairs
 from delible.errors import InputError
 from delible.messages import counted
 
@@ -52,12 +52,8 @@ def needing_torch(module: str) -> Any:
 
 
 def workbench(recipe: str, data: str, image_size: int | None, audits: bool = False, id: str | None = None) -> Any:
-    bench = (
-        needing_torch("neural.commands.auditing").AuditWorkbench
-        if audits
-        else needing_torch("neural.commands.workbench").Workbench
-    )
-    return bench(recipe, data, image_size, id)
+    module, name = ("auditing", "AuditWorkbench") if audits else ("workbench", "Workbench")
+    return getattr(needing_torch(f"neural.commands.{module}"), name)(recipe, data, image_size, id)
 
 
 def listed_ids(ids: list[str] | None, file: Path | None, column: str | None = None) -> list[str]:
@@ -95,8 +91,7 @@ def train(
     holdout: Holdout = None,
     image_size: ImageSize = None,
     seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Train a model by a recipe.
 
     After a kill, the same command resumes.
@@ -106,7 +101,7 @@ def train(
       delible neural train examples/digits.py:recipe --data examples/digits.py:train -o model.safetensors
     """
     made = workbench(recipe, data, image_size).train(output, seed, holdout)
-    emit(made, as_json, _lines(made))
+    return made, _lines(made)
 
 
 def unlearn(
@@ -134,8 +129,7 @@ def unlearn(
     max_accuracy_drop: Annotated[float | None, Option(metavar="X", help="On the holdout; 0.02 is 2 points.")] = None,
     image_size: ImageSize = None,
     seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Make a copy of a model that forgets some records.
 
     All methods but retrain are approximate. After a kill, the same command resumes.
@@ -149,7 +143,7 @@ def unlearn(
     made = workbench(recipe, data, image_size, id=id).unlearn(
         weights, output, listed_ids(ids, ids_file, id), holdout, request, method_options(option), **common
     )
-    emit(made, as_json, _lines(made))
+    return made, _lines(made)
 
 
 def obfuscate(
@@ -161,8 +155,7 @@ def obfuscate(
     option: Settings = None,
     image_size: ImageSize = None,
     seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Flatten a model's outputs and keep its accuracy.
 
     It is approximate, and hides confidence, not membership: audit the result.
@@ -173,7 +166,7 @@ def obfuscate(
         --weights model.safetensors -o flat.safetensors --option epsilon=0.01
     """
     made = workbench(recipe, data, image_size, id=id).obfuscate(weights, output, method_options(option), seed)
-    emit(made, as_json, _lines(made))
+    return made, _lines(made)
 
 
 def logits(
@@ -183,8 +176,7 @@ def logits(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="An .npz with logits, labels and ids.")],
     id: IdKey = None,
     image_size: ImageSize = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Write a model's logits, in the data's order.
 
     \b
@@ -194,7 +186,7 @@ def logits(
     """
     made = workbench(recipe, data, image_size, id=id).logits(weights, output)
     figure = f"{made['metric'].capitalize()}: {_figure(made['accuracy'], made['metric'])}."
-    emit(made, as_json, [f"Wrote {counted(made['rows'], 'record')} to {output}. {figure}"])
+    return made, [f"Wrote {counted(made['rows'], 'record')} to {output}. {figure}"]
 
 
 def features(
@@ -205,8 +197,7 @@ def features(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet with id, label, f0, f1, ...")],
     id: IdKey = None,
     image_size: ImageSize = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Write a frozen backbone's features as a table.
 
     A store that is fitted on the table forgets exactly. The backbone must not have been trained on the records.
@@ -217,9 +208,7 @@ def features(
     """
     made = needing_torch("neural.commands.feature_tables").write_features(backbone, data, output, id, image_size)
     shape = f"{counted(made['features'], 'feature')} of {counted(made['rows'], 'record')}"
-    emit(
-        made, as_json, [f"Wrote {shape} to {output}. They are personal data: delete the file once a store holds them."]
-    )
+    return made, [f"Wrote {shape} to {output}. They are personal data: delete the file once a store holds them."]
 
 
-COMMANDS: list[Callable[..., None]] = [train, unlearn, obfuscate, logits, features]
+COMMANDS: list[Callable[..., Answer]] = [train, unlearn, obfuscate, logits, features]

@@ -13,10 +13,11 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 import delible
+from delible.cli.startup import store_class
 from delible.errors import InputError
 
-StoreDir = Annotated[Path, Argument(metavar="DIR", help="The store's folder.")]
-StoresDir = Annotated[Path, Argument(metavar="DIR", help="A store, or a folder that holds stores.")]
+StoreDir = Annotated[Any, Argument(metavar="DIR", parser=Path, help="The store's folder.")]
+StoresDir = Annotated[Any, Argument(metavar="DIR", parser=Path, help="A store, or a folder that holds stores.")]
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Put -- before ids that start with -.")]
 TableFile = Annotated[
     Path, Option("--output", "-o", metavar="FILE|-", help="CSV, Parquet, XLSX or JSON Lines, as its name says.")
@@ -42,6 +43,12 @@ _READING = {
     "sheet": Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")],
     "blank": Annotated[list[str] | None, Option(metavar="TEXT", help="Read this as a blank too. May be repeated.")],
 }
+_SHARED: dict[str, dict[str, tuple[Any, Any]]] = {
+    "id": {"id": (OtherId, None)},
+    "reading": {"skip_blank_ids": (SkipBlankIds, False)} | {name: (one, None) for name, one in _READING.items()},
+    "scheduler": {"scheduler": (Scheduler, None)},
+    "memory": {"memory": (Memory, 1)},
+}
 
 
 class Command(TyperCommand):
@@ -55,19 +62,31 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def with_reading(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the command's parameter `reading` as one option for each field of a `Reading`."""
+def with_options(command: Callable[..., Any], like: Callable[..., Any], options: dict[str, tuple[Any, Any]]) -> Any:
+    """Give `command` the parameters of `like`, and then these, each as its annotation and its default."""
+    own = [one for one in inspect.signature(like).parameters.values() if one.kind != one.VAR_KEYWORD]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    more = [inspect.Parameter(name, kind, annotation=one, default=default) for name, (one, default) in options.items()]
+    functools.update_wrapper(command, like).__signature__ = inspect.Signature(own + more)  # type: ignore[attr-defined]
+    return command
 
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
-        given = {name: value for name in _READING if (value := options.pop(name)) is not None}
-        command(**options, reading=delible.Reading(**given))
 
-    own = list(inspect.signature(command).parameters.values())
-    at = [one.name for one in own].index("reading")
-    own[at : at + 1] = [own[at].replace(name=name, annotation=option) for name, option in _READING.items()]
-    run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    return run
+def on_store(*shared: str) -> Callable[[Callable[..., Any]], Any]:
+    """The command also takes these groups of `_SHARED`, as keywords. Its `store` is a `Store`, opened as they say."""
+
+    def decorate(command: Callable[..., Any]) -> Any:
+        def run(**options: Any) -> Any:
+            if "reading" in shared:
+                given = {name: value for name in _READING if (value := options.pop(name)) is not None}
+                options["reading"] = delible.Reading(**given)
+            if "store" in options:
+                where = {name: options.pop(name) for name in ("scheduler", "memory") if name in shared}
+                options["store"] = store_class()(options["store"], **where)
+            return command(**options)
+
+        return with_options(run, command, {name: one for group in shared for name, one in _SHARED[group].items()})
+
+    return decorate
 
 
 def names(lists: list[str] | None) -> list[str] | None:

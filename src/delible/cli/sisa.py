@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from delible.cli import texts
-from delible.cli.console import emit, guarded
+from delible.cli.console import Answer, guarded
 from delible.cli.neural import (
     Data,
     IdKey,
@@ -21,7 +21,7 @@ from delible.cli.neural import (
     listed_ids,
     needing_torch,
 )
-from delible.cli.options import Command, Json, Scheduler
+from delible.cli.options import Command, Scheduler
 from delible.errors import InputError
 from delible.messages import counted
 from delible.report.wording import people
@@ -55,8 +55,7 @@ def fit(
     seed: Seed = 0,
     image_size: ImageSize = None,
     scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Train an ensemble that forgets exactly, in a new folder.
 
     \b
@@ -64,7 +63,7 @@ def fit(
       delible neural sisa fit examples/digits.py:recipe --data examples/digits.py:train --ensemble digits
     """
     result = _bench(recipe, data, image_size, id).fit(ensemble, shards, slices, seed, scheduler)
-    emit(result, as_json, _lines(result, f"Trained {counted(shards, 'shard')} of {counted(slices, 'slice')}."))
+    return result, _lines(result, f"Trained {counted(shards, 'shard')} of {counted(slices, 'slice')}.")
 
 
 def forget(
@@ -79,8 +78,7 @@ def forget(
     ignore_missing: Annotated[bool, Option("--ignore-missing", help="Pass over unknown ids.")] = False,
     image_size: ImageSize = None,
     scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Erase people from an ensemble, exactly.
 
     It is all or nothing, and safe to repeat. The data must have the kept records, and may still have the erased.
@@ -100,7 +98,7 @@ def forget(
     result = erasing.forget([member], erasing.Request(list(dict.fromkeys(wanted)), request, receipt, ignore_missing))
     del result["dry_run"]
     done = f"Erased {people(result['erased'])} ({counted(result['rows_removed'], 'record')})"
-    emit(result, as_json, _lines(result, f"{done}, by training {counted(result['slices_retrained'], 'slice')} again."))
+    return result, _lines(result, f"{done}, by training {counted(result['slices_retrained'], 'slice')} again.")
 
 
 def add(
@@ -113,8 +111,7 @@ def add(
     ] = None,
     image_size: ImageSize = None,
     scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Add the data's new records to an ensemble, exactly.
 
     The data has the kept records and the new ones together. Those of erased people are left out.
@@ -126,7 +123,7 @@ def add(
     with _member(ensemble, bench := _bench(recipe, data, image_size, id), scheduler).locked() as transaction:
         result = bench.add(transaction, readmit or [])
     new = counted(result["added"], "new person", "new people")
-    emit(result, as_json, _lines(result, f"Added {counted(result['rows_added'], 'record')}, with {new}."))
+    return result, _lines(result, f"Added {counted(result['rows_added'], 'record')}, with {new}.")
 
 
 def verify(
@@ -141,8 +138,7 @@ def verify(
     id: IdKey = None,
     image_size: ImageSize = None,
     scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Check the files and the log, and compare the ensemble with a fresh fit.
 
     It takes as long as the fit did.
@@ -159,11 +155,10 @@ def verify(
 
     member = _member(ensemble, _bench(recipe, data, image_size, id), scheduler)
     result = checking.verify([member], (absent or []) + (more or []), read_receipts(receipt))[0]
-    emit(result, as_json, texts.verified(result))
-    raise typer.Exit(0 if result else 1)
+    return result, texts.verified(result)
 
 
-def log(ensemble: Ensemble, as_json: Json = False) -> None:
+def log(ensemble: Ensemble) -> Answer:
     """List each fit, addition and erasure.
 
     \b
@@ -171,7 +166,7 @@ def log(ensemble: Ensemble, as_json: Json = False) -> None:
       delible neural sisa log --ensemble digits
     """
     entries = needing_torch("folder.members.ensemble").entries_of(ensemble)
-    emit({"entries": entries}, as_json, texts.logged(entries))
+    return {"entries": entries}, texts.logged(entries)
 
 
 sisa = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="An ensemble of networks that forgets exactly.")

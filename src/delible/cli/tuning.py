@@ -8,8 +8,8 @@ from typer import Option
 
 from delible.cli import neural
 from delible.cli.audit import Probe, ReferenceCount
-from delible.cli.console import emit, table
-from delible.cli.options import Json, names
+from delible.cli.console import Answer, table
+from delible.cli.options import names
 from delible.disk import json_bytes
 from delible.disk import output as writing
 from delible.errors import InputError
@@ -29,8 +29,7 @@ def tune(
     probe: Probe = False,
     image_size: neural.ImageSize = None,
     seed: neural.Seed = 0,
-    as_json: Json = False,
-) -> None:
+) -> Answer:
     """Find the cheapest method and options that the audit clears in rehearsal.
 
     It takes the time of several retrains. Give the plan to `delible neural unlearn --plan`.
@@ -48,7 +47,7 @@ def tune(
         chosen = None if methods is None else names([methods])
         plan = bench.tune(weights, holdout, methods=chosen, seed=seed, **options).to_dict()
         stream.write(json_bytes(plan))
-    emit(plan, as_json, [*_trials(plan["trials"]), f"{plan['method']}: {plan['reason']}", f"Wrote {output}."])
+    return plan, [*_trials(plan["trials"]), f"{plan['method']}: {plan['reason']}", f"Wrote {output}."]
 
 
 def _trials(trials: list[dict[str, Any]]) -> Iterator[str]:

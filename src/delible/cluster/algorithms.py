@@ -8,7 +8,6 @@ from delible.cluster.settings import Settings
 
 #: The layout of memos. They are a cache: under another version, fit again from the records.
 MEMO_VERSION = 1
-ALGORITHMS = ("kmeans", "quantized", "divide")
 
 
 def new_clustering(settings: Settings, width: int) -> Clustering:
