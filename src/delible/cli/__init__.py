@@ -1,6 +1,6 @@
 """The command line. Each command is one library call, imported only when it runs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ from delible.cli.console import guarded, stop_cleanly_on_signals
 from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
 
+_command: Any
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in (*changes.COMMANDS, *outputs.COMMANDS, *evidence.COMMANDS, audit.audit, compiling.compile, demo.demo):
     app.command(cls=Command)(guarded(_command))

@@ -67,7 +67,8 @@ def with_options(command: Callable[..., Any], like: Callable[..., Any], options:
     own = [one for one in inspect.signature(like).parameters.values() if one.kind != one.VAR_KEYWORD]
     kind = inspect.Parameter.KEYWORD_ONLY
     more = [inspect.Parameter(name, kind, annotation=one, default=default) for name, (one, default) in options.items()]
-    functools.update_wrapper(command, like).__signature__ = inspect.Signature(own + more)  # type: ignore[attr-defined]
+    signature = inspect.signature(like).replace(parameters=own + more)
+    functools.update_wrapper(command, like).__signature__ = signature  # type: ignore[attr-defined]
     return command
 
 
