@@ -5,14 +5,23 @@ from typing import Annotated, Any
 import typer
 
 import delible
-from delible.cli import audit, changes, compiling, demo, evidence, neural, outputs, sisa, tuning
+from delible.cli import audit, changes, compiling, demo, evidence, fitting, neural, outputs, register, sisa, tuning
 from delible.cli.console import guarded, stop_cleanly_on_signals
 from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
 
 _command: Any
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for _command in (*changes.COMMANDS, *outputs.COMMANDS, *evidence.COMMANDS, audit.audit, compiling.compile, demo.demo):
+for _command in (
+    *fitting.COMMANDS,
+    *changes.COMMANDS,
+    *outputs.COMMANDS,
+    *evidence.COMMANDS,
+    *register.COMMANDS,
+    audit.audit,
+    compiling.compile,
+    demo.demo,
+):
     app.command(cls=Command)(guarded(_command))
 
 _networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and unlearn PyTorch classifiers.")
@@ -34,7 +43,7 @@ def _root(
 ) -> None:
     """Remove a person's records from a trained model, and show that it worked.
 
-    Exit status: 0 done, 1 a check failed, 2 bad input.
+    Exit status: 0 done, 1 a check failed, 2 bad input, 3 a request is pending.
     """
 
 

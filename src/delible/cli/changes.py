@@ -1,65 +1,14 @@
-"""The commands that change a store: `fit`, `forget`, `add`, `update` and `repair`."""
+"""The commands that change a store: `forget`, `add`, `update` and `repair`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from delible.cli import options as shared
 from delible.cli import texts
 from delible.cli.console import Answer
-from delible.cli.startup import store_class
 from delible.errors import InputError
-
-
-@shared.on_store("reading", "scheduler", "memory")
-def fit(
-    context: typer.Context,
-    data: shared.Data,
-    folder: Annotated[Path, Option("--store", metavar="DIR", help="A new or empty folder for the model and records.")],
-    id: Annotated[str | None, Option(metavar="COLUMN", help="Whose each row is. Default: row numbers from 1.")] = None,
-    k: Annotated[int | None, Option("-k", metavar="N", help="The number of segments.")] = None,
-    target: Annotated[str | None, Option(metavar="COLUMN", help="Predict this column, in place of segments.")] = None,
-    algorithm: Annotated[
-        str | None,
-        Option(metavar="NAME", help="kmeans (default), quantized or divide; forest (default), linear or lightgbm."),
-    ] = None,
-    task: Annotated[str | None, Option(metavar="classification|regression", help="Default: by the target.")] = None,
-    option: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="A setting of a model with a target. May be repeated.")
-    ] = None,
-    profiles: Annotated[Path | None, Option(metavar="FILE", help="Each segment's name and rough values.")] = None,
-    log: Annotated[list[str] | None, Option(metavar="A,B", help="Use the logarithm of these columns.")] = None,
-    n_init: Annotated[int | None, Option(metavar="N", help="Keep the best of this many runs. Default: 1.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,
-    max_iter: Annotated[int | None, Option(metavar="N", help="Default: 300.")] = None,
-    scale: Annotated[str | None, Option(metavar="standard|minmax|none", help="Default: standard.")] = None,
-    columns: Annotated[list[str] | None, Option(metavar="A,B", help="Use just these columns.")] = None,
-    exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None,
-    kind: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN=KIND", help="number, date, boolean, category or code. May be repeated."),
-    ] = None,
-    like: Annotated[Path | None, Option(metavar="DIR", help="Take all settings from another store.")] = None,
-    **options: Any,
-) -> Answer:
-    """Fit segments or a predictor to a table, in a new store.
-
-    \b
-    Example:
-      delible fit customers.csv --id customer_id -k 6 --store segments
-      delible fit customers.csv --id customer_id --target churned --store churn
-    """
-    if any("=" not in pair for pair in kind or ()):
-        raise InputError("Give --kind as COLUMN=KIND, such as region=category.")
-    settings: dict[str, Any] = {"kinds": dict(pair.rsplit("=", 1) for pair in kind) if kind else None}
-    settings |= {"columns": shared.names(columns), "exclude": shared.names(exclude), "log": shared.names(log)}
-    settings |= {"id": id, "k": k, "algorithm": algorithm, "seed": seed, "max_iter": max_iter, "n_init": n_init}
-    settings |= {"scale": scale, "profiles": profiles, "target": target, "task": task, "options": shared.pairs(option)}
-    made = store_class().create(folder, data, like=like, **settings, **options)
-    shown = made.show() if context.params["as_json"] else made._outline()  # the JSON's `quality` takes a trial model
-    return shown, texts.fitted(shown)
 
 
 @shared.on_store("scheduler", "memory")
@@ -75,22 +24,27 @@ def forget(
     name_people: Annotated[bool, Option("--name-people", help="Put the ids in the receipt.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Give the counts, and change nothing.")] = False,
     ignore_missing: Annotated[bool, Option("--ignore-missing", help="Pass over unknown ids.")] = False,
+    by: shared.By = None,
+    no_bar: Annotated[bool, Option("--no-bar", help="Remove the rows, but let the people return.")] = False,
+    reason: Annotated[str | None, Option(metavar="TEXT", help="With --no-bar: why, for the log.")] = None,
 ) -> Answer:
-    """Erase people from a store, or from every store in a folder, exactly.
+    """Erase people from a store, or from every model in a folder.
 
-    It is all or nothing, and safe to repeat.
+    It is safe to repeat. The exit status is 3 if a member is pending.
 
     \b
     Example:
       delible forget segments C10002 C10017 --request DSR-311 --receipt DSR-311.json
+      delible forget stores kim@example.com --by email --request DSR-312
     """
     if not ids and ids_file is None:
         raise InputError("Say whom to erase: give ids, or --ids-file.")
     if name_people and receipt is None:
         raise InputError("--name-people puts the ids in the receipt, so give --receipt too.")
-    outputs = {"receipt": receipt, "moved": moved, "name_people": name_people, "dry_run": dry_run}
-    result = store.forget(ids or [], ids_file=ids_file, request=request, ignore_missing=ignore_missing, **outputs)
-    return result, texts.forgotten(result)
+    options: dict[str, Any] = {"receipt": receipt, "moved": moved, "name_people": name_people, "dry_run": dry_run}
+    options |= {"by": by, "no_bar": no_bar, "reason": reason}
+    result = store.forget(ids or [], ids_file=ids_file, request=request, ignore_missing=ignore_missing, **options)
+    return result, texts.forgotten(result, no_bar)
 
 
 @shared.on_store("id", "reading", "scheduler", "memory")
@@ -115,6 +69,11 @@ def update(
     store: shared.StoreDir,
     data: shared.Data,
     complete: Annotated[bool, Option("--complete", help="The data is the whole table: drop everyone else.")] = False,
+    max_dropped: Annotated[
+        float | None, Option(metavar="SHARE", help="Refuse to drop more of the people, such as 0.1.")
+    ] = None,
+    max_shift: Annotated[float | None, Option(metavar="DEVIATIONS", help="Refuse to move a column further.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Give the counts, and change nothing.")] = False,
     **options: Any,
 ) -> Answer:
     """Give each person in the data exactly those rows. Erased people are skipped.
@@ -123,13 +82,24 @@ def update(
     Example:
       delible update segments today.csv --complete
     """
-    result = store.update(data, complete=complete, **options)
+    result = store.update(
+        data, complete=complete, dry_run=dry_run, max_dropped=max_dropped, max_shift=max_shift, **options
+    )
     return result, texts.updated(result)
 
 
 @shared.on_store("scheduler", "memory")
-def repair(store: shared.StoreDir) -> Answer:
-    """Mend a store after damage, a lost key or a restore from a backup.
+def repair(
+    store: shared.StoresDir,
+    receipt: Annotated[
+        list[Path] | None, Option(metavar="FILE|DIR", help="Bar whom these name. May be repeated.")
+    ] = None,
+    new_key: Annotated[
+        bool, Option("--new-key", help="Give up a lost key, and with it the list of the barred.")
+    ] = False,
+    accept_loss: Annotated[bool, Option("--accept-loss", help="Go on without what lost entries held.")] = False,
+) -> Answer:
+    """Mend a store or a folder after damage, a lost key or a restore from a backup.
 
     It makes the derived files again, erases again whoever came back, and says what was lost.
 
@@ -137,8 +107,8 @@ def repair(store: shared.StoreDir) -> Answer:
     Example:
       delible repair segments
     """
-    result = store.repair()
+    result = store.repair(receipt=receipt, new_key=new_key, accept_loss=accept_loss)
     return result, texts.repaired(result)
 
 
-COMMANDS = [fit, forget, add, update, repair]
+COMMANDS = [forget, add, update, repair]

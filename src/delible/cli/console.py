@@ -100,7 +100,7 @@ def guarded(command: Callable[..., Any]) -> Callable[..., None]:
                     [json.dumps(result, allow_nan=False)] if as_json else map(printable, lines),
                     sys.stderr if taken else sys.stdout,
                 )
-                raise typer.Exit(0 if result else 1)
+                raise typer.Exit(1 if not result else 3 if result.get("complete") is False else 0)
             except DelibleError as error:
                 message, code = spelled(error.marked, _as_flag), error.code
                 status = 1 if isinstance(error, TrainingError) else 2

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from delible.cli import options as shared
 from delible.cli import texts
 from delible.cli.console import Answer
+from delible.cli.startup import store_class
 from delible.errors import InputError
 
 
@@ -62,19 +63,30 @@ def key(
 
 
 def receipt(
-    file: Annotated[Path, Argument(metavar="FILE", help="The receipt.")],
-    key: Annotated[Path, Option(metavar="FILE", help="The public key that `delible key` wrote.")],
+    path: Annotated[Path, Argument(metavar="FILE|FOLDER", help="A receipt to check, or a folder with a register.")],
+    key: Annotated[Path | None, Option(metavar="FILE", help="The public key that `delible key` wrote.")] = None,
+    request: Annotated[str | None, Option(metavar="REF", help="With a folder: the request's reference.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="With a folder: the new receipt.")
+    ] = None,
 ) -> Answer:
-    """Check that a receipt is genuine, without the store or any secret.
+    """Check that a receipt is genuine, without any secret; or issue a request's again, as it now stands.
 
     \b
     Example:
       delible receipt DSR-311.json --key public.pem
+      delible receipt stores --request DSR-311 -o DSR-311-final.json
     """
-    from delible.evidence.outsider import check_receipt
+    if key and not request and not output:
+        from delible.evidence.outsider import check_receipt
 
-    result = check_receipt(file, key)
-    return result, texts.receipt_checked(result)
+        result = check_receipt(path, key)
+        return result, texts.receipt_checked(result)
+    if key or not request or not output:
+        raise InputError("Give --key to check a receipt, or --request and -o to issue a folder's again.")
+    issued = store_class().receipt(path, request=request, output=output)
+    answer = {"output": str(output), "request": request, "complete": issued["complete"], "pending": issued["pending"]}
+    return answer, [f"Wrote {output}.", *texts.pending(answer)]
 
 
 COMMANDS = [verify, log, key, receipt]

@@ -31,6 +31,8 @@ SkipBlankIds = Annotated[bool, Option("--skip-blank-ids", help="Leave out rows w
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, or on a 'local' one.")]
 Memory = Annotated[float, Option(metavar="GB", help="What rows may take. Larger tables are streamed.")]
 
+By = Annotated[str | None, Option(metavar="COLUMN", help="The ids are values of this linked column, such as emails.")]
+
 _READING = {
     "separator": Annotated[str | None, Option(metavar="CHAR", help="Between cells: a character, tab or whitespace.")],
     "header": Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")],

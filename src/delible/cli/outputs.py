@@ -18,6 +18,7 @@ def predict(
     ],
     output: shared.TableFile,
     data: Annotated[list[Path] | None, Argument(metavar="[DATA]...", help="Default: the stored records.")] = None,
+    skip_erased: Annotated[bool, Option("--skip-erased", help="Leave out the rows of erased people.")] = False,
     **options: Any,
 ) -> Answer:
     """Write each row's id, and its cluster or prediction.
@@ -26,19 +27,22 @@ def predict(
     Example:
       delible predict segments prospects.csv -o clusters.csv
     """
-    rows = store.predict(data or None, output=output, **options)
+    rows = store.predict(data or None, output=output, skip_erased=skip_erased, **options)
     return _wrote(rows, output)
 
 
 @shared.on_store("scheduler")
-def rows(store: shared.StoreDir, output: shared.TableFile, ids: shared.Ids = None) -> Answer:
+def rows(store: shared.StoresDir, output: shared.TableFile, ids: shared.Ids = None, by: shared.By = None) -> Answer:
     """Write the rows that a store holds of some people, or of everyone.
+
+    For a folder it writes every member's rows of those people, as JSON.
 
     \b
     Example:
       delible rows segments C10002 -o C10002.csv
+      delible rows stores kim@example.com --by email -o access.json
     """
-    return _wrote(store.rows(ids or None, output=output), output)
+    return _wrote(store.rows(ids or None, output=output, by=by), output)
 
 
 def _wrote(rows: int, output: Path) -> Answer:

@@ -91,7 +91,7 @@ def forget(
     if not (wanted := listed_ids(ids, ids_file, id)):
         raise InputError("Say whom to erase: give ids, or --ids-file.")
     from delible.evidence.outputs import check_outputs
-    from delible.folder import forget as erasing
+    from delible.folder.verbs import forget as erasing
 
     check_outputs([], [], receipt)
     member = _member(ensemble, _bench(recipe, data, image_size, id), scheduler)
@@ -151,10 +151,10 @@ def verify(
     if more and (not absent or any(one.lower().endswith(".json") and Path(one).is_file() for one in more)):
         raise InputError("Put --absent before the ids to look for, and --receipt before each receipt.")
     from delible.evidence.receipts import read_receipts
-    from delible.folder import verify as checking
+    from delible.folder.verbs.verify import verify_members
 
     member = _member(ensemble, _bench(recipe, data, image_size, id), scheduler)
-    result = checking.verify([member], (absent or []) + (more or []), read_receipts(receipt))[0]
+    result = verify_members([member], (absent or []) + (more or []), read_receipts(receipt))[0]
     return result, texts.verified(result)
 
 

@@ -87,15 +87,18 @@ def shown(result: Result) -> Iterator[str]:
     yield from ["", *_status(result)]
 
 
-def forgotten(result: Result) -> Iterator[str]:
-    verb = "Would erase" if result["dry_run"] else "Erased"
-    yield f"{verb} {people(result['erased'])} ({counted(result['rows_removed'], 'row')})."
-    for key, label in (("already_erased", "Already erased"), ("missing", "Unknown")):
+def forgotten(result: Result, removal: bool) -> Iterator[str]:
+    verb = ("Removed", "Would remove") if removal else ("Erased", "Would erase")
+    yield f"{verb[result['dry_run']]} {people(result['erased'])} ({counted(result['rows_removed'], 'row')})."
+    for key, label in (
+        ("already_erased", "Already erased"),
+        ("missing", "Matched nobody" if result.get("unmatched") else "Unknown"),
+    ):
         if result[key]:
             yield f"{label}: {result[key]:,}."
     if "moved" in result:
         yield f"Rows whose cluster or prediction changes: {result['moved']:,}."
-    if "stores" in result:
+    if result.get("stores"):
         rows = [
             [
                 one["store"],
@@ -105,6 +108,7 @@ def forgotten(result: Result) -> Iterator[str]:
             for one in result["stores"]
         ]
         yield from table([["Store", "Algorithm", "People", "Rows", "People in it now"], *rows], (2, 3, 4))
+    yield from pending(result)
     yield from ["Nothing was changed."] if result["dry_run"] else [] if "stores" in result else _status(result)
 
 
@@ -118,15 +122,45 @@ def added(result: Result) -> Iterator[str]:
 def updated(result: Result) -> Iterator[str]:
     counts = ", ".join(f"{result[key]:,} {key}" for key in ("updated", "added", "unchanged", "dropped"))
     yield f"People: {counts}, {result['skipped_erased']:,} skipped as erased."
-    yield from _status(result)
+    yield from ["Nothing was changed."] if result["dry_run"] else _status(result)
 
 
 def repaired(result: Result) -> Iterator[str]:
-    yield from result["findings"] or ["Nothing was wrong."]
-    yield from _status(result)
+    findings = [
+        *result["findings"],
+        *(f"{one['store']}: {text}" for one in result.get("stores", ()) for text in one["findings"]),
+    ]
+    yield from findings or ["Nothing was wrong."] * result.get("complete", True)
+    yield from pending(result) if "stores" in result else _status(result)
 
 
-def verified(result: Result) -> Iterator[str]:
+def pending(result: Result) -> list[str]:
+    rows = [
+        [one["member"], one["request"] or "-", one["since"] or "-", one["next"]] for one in result.get("pending", ())
+    ]
+    return ["", *table([["Pending in", "Request", "Since", "Next"], *rows])] if rows else []
+
+
+def status(result: Result) -> Iterator[str]:
+    rows = [
+        [
+            one["name"],
+            one["algorithm"] or one["kind"],
+            one["guarantee"] or "-",
+            "-" if one["people"] is None else f"{one['people']:,}",
+        ]
+        for one in result["members"]
+    ]
+    yield from table([["Member", "Kind", "Guarantee", "People"], *rows], right=(3,)) if rows else ["It has no members."]
+    if result["erased"] is not None:
+        outcome = f"{people(result['erased'])} erased, and {result['unmatched']:,} matched nobody"
+        yield f"{counted(result['requests'], 'request')}: {outcome}."
+    if rows := [[one["request"] or "-", one["time"], one["unmatched"]] for one in result["unmatched_requests"]]:
+        yield from ["", *table([["Request", "Time", "Matched nobody"], *rows], right=(2,))]
+    yield from pending(result) or ["Nothing is pending."]
+
+
+def verified(result: Any) -> Iterator[str]:
     stores = any("store" in one for one in result["checks"])
     yield from table(
         [
@@ -134,7 +168,14 @@ def verified(result: Result) -> Iterator[str]:
             for one in result["checks"]
         ]
     )
-    yield "Not verified." if not result else "Verified." if stores else f"Verified: {result['fingerprint']}"
+    passed = ", ".join(["Verified", *result.reserves])
+    yield (
+        "Not verified."
+        if not result
+        else f"{passed}: {result['fingerprint']}"
+        if result["fingerprint"]
+        else f"{passed}."
+    )
 
 
 def receipt_checked(result: Result) -> Iterator[str]:
@@ -144,8 +185,12 @@ def receipt_checked(result: Result) -> Iterator[str]:
     yield f"Request: {receipt['request'] or '(no reference)'}"
     for part in receipt.get("stores", [receipt]):
         store = f"{part['store']}: " if "store" in part else ""
-        yield f"{part['time']}  {store}{describe_entry(part | {'action': 'forget'})}; {part['guarantee']}."
+        done = describe_entry(part | {"action": "remove" if "reason" in part else "forget"})
+        yield f"{part['time']}  {store}{done}; {part['guarantee']}."
         yield from [f"  People: {', '.join(part['people'])}"] if "people" in part else []
+    if receipt.get("unmatched"):
+        yield f"Matched nobody: {receipt['unmatched']:,}."
+    yield from [f"NOT COMPLETE at {receipt['issued']}.", *pending(receipt)] if receipt.get("pending") else []
 
 
 def logged(entries: list[Result]) -> list[str]:
@@ -155,7 +200,7 @@ def logged(entries: list[Result]) -> list[str]:
             one["entry"],
             one["time"],
             describe_entry(one),
-            f"{one['rows']:,}",
+            "" if one.get("store") == "delible-register" else f"{one['rows']:,}",
             *map(one.get, stores),
             one.get("request") or "",
         ]

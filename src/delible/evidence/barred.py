@@ -34,6 +34,12 @@ class Barred(NamedTuple):
         names, new = _array(self.packed), _array(Barred.of(compress(pseudonyms, ~self.holds(pseudonyms))).packed)
         return Barred(np.insert(names, names.searchsorted(new), new).tobytes())
 
+    def joined(self, other: "Barred") -> "Barred":
+        return self if other == self else Barred(np.union1d(_array(self.packed), _array(other.packed)).tobytes())
+
+    def lacking_in(self, other: "Barred") -> list[str]:
+        return [] if other == self else sorted({*self.pseudonyms()} - {*other.pseudonyms()})
+
     def minus(self, pseudonyms: Sequence[str]) -> "Barred":
         names, old = _array(self.packed), _array(Barred.of(compress(pseudonyms, self.holds(pseudonyms))).packed)
         return Barred(np.delete(names, names.searchsorted(old)).tobytes())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from delible.errors import StoreError, damaged
 from delible.evidence.barred import Barred
+from delible.evidence.entries import DOUBT
 from delible.evidence.history import History, Ranges
 from delible.evidence.key import Key
 from delible.evidence.log import HEAD, Log
@@ -83,23 +84,38 @@ class Inspection(ABC):
             raise damaged(
                 "it", f"has rows of {counted(len(self._returned), 'person', 'people')} whom its log shows as erased"
             )
+        if doubt := self.history.latest(DOUBT):
+            return False, describe_doubt(doubt)
         return True, f"No stored id is among the {self.barred.size:,} that the log shows as erased."
 
     def _intact(self) -> Outcome:
-        log, history = self.log, self.history
-        log.key  # noqa: B018  (without it, no entry would pass)
-        history.require_intact()
-        log.check(self.status["fingerprint"])
-        if log.barred != history.barred() or log.last["entry"] != history.length:
-            raise damaged(log.folder / HEAD, "does not match the entries")
-        if any(log.last[name] != self.status[name] for name in ("rows", "subjects")):
-            raise log.out_of_step()
-        if given_up := history.given_up():
-            return (
-                True,
-                f"The log is intact since its repair. Entries that can no longer be checked: {spans(given_up)}.",
-            )
-        return True, f"The log is intact, with {counted(history.length, 'entry', 'entries')}."
+        outcome = check_log(self.log, self.history, self.status["fingerprint"])
+        if any(self.log.last[name] != self.status[name] for name in ("rows", "subjects")):
+            raise self.log.out_of_step()
+        return outcome
+
+
+def check_log(log: Log, history: History, fingerprint: str) -> Outcome:
+    log.key  # noqa: B018  (without it, no entry would pass)
+    history.require_intact()
+    log.check(fingerprint)
+    if log.barred != history.barred() or log.last["entry"] != history.length:
+        raise damaged(log.folder / HEAD, "does not match the entries")
+    if given_up := history.given_up():
+        return (
+            True,
+            f"The log is intact since its repair. Entries that can no longer be checked: {spans(given_up)}.",
+        )
+    return True, f"The log is intact, with {counted(history.length, 'entry', 'entries')}."
+
+
+def describe_doubt(entries: list[int]) -> str:
+    return (
+        f"It cannot be told whom these lost entries erased, and those people may be back: {listed(entries)}. Repair "
+        "with "
+        "receipts that name them. Failing that, erase them again from your own lists, and have `repair` accept the "
+        "loss."
+    )
 
 
 def spans(ranges: Ranges) -> str:

@@ -11,15 +11,39 @@ from delible.errors import damaged, too_new
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
 
-FORMAT = 2
-#: The first release can read entries of these actions, so they keep its format.
-FIRST_ACTIONS = ("fit", "add", "forget")
+FORMAT = 3
+#: An entry has the earliest format that can hold it, so that a release refuses just the logs that it would misread.
+_FORMATS = {"fit": 1, "add": 1, "forget": 1, "update": 2, "repair": 2}
+#: What each entry takes over from the one before: where the model stands in its register, and the entries that were
+#: lost with no other record of whom they erased.
+MARK, DOUBT = CARRIED = "register", "doubt"
+#: The actions that bar the people whom they list. Any other readmits them.
+BARRING = ("forget", "repair", "join", "retire")
+_HIDDEN = (
+    "format",
+    "bound",
+    "folder",
+    "seal",
+    MARK,
+    "changes",
+    "strangers",
+    "met",
+    "values",
+    "ties",
+    "removed",
+    "others",
+    "head",
+)
 _REQUIRED = {"entry": int, "time": str, "action": str, "rows": int, "subjects": int, "pseudonyms": list, "seal": str}
 
 #: An entry's lists of pseudonyms: of the ids that it bars or readmits, and of their plainest forms where those differ.
 IDS, FORMS = "pseudonyms", "forms"
 
 Entry = dict[str, Any]
+
+
+def format_of(action: str, facts: dict[str, Any]) -> int:
+    return _FORMATS.get(action, FORMAT) if facts.keys().isdisjoint(CARRIED) else FORMAT
 
 
 def entry_path(folder: Path, number: int) -> Path:
@@ -74,9 +98,9 @@ def barred_after(entry: Entry, barred: Barred, field: str) -> Barred:
         return Barred.of(entry.get(field, ()))
     if not entry.get(field):
         return barred
-    return (barred.plus if entry["action"] == "forget" else barred.minus)(entry[field])
+    return (barred.plus if entry["action"] in BARRING else barred.minus)(entry[field])
 
 
 def shown(entry: Entry) -> Entry:
     """What a person may be shown of an entry."""
-    return {name: entry[name] for name in entry if name not in ("format", "bound", "folder", IDS, FORMS, "seal")}
+    return {name: entry[name] for name in entry if name not in (*_HIDDEN, IDS, FORMS)}

@@ -2,11 +2,21 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from delible.errors import DamagedStoreError, damaged
 from delible.evidence.barred import Barred
-from delible.evidence.entries import IDS, Entry, entry_numbers, entry_path, is_sealed, read_entry, shown, starts_chain
+from delible.evidence.entries import (
+    BARRING,
+    IDS,
+    Entry,
+    entry_numbers,
+    entry_path,
+    is_sealed,
+    read_entry,
+    shown,
+    starts_chain,
+)
 from delible.evidence.key import Key
 from delible.messages import counted, notify
 
@@ -37,6 +47,10 @@ class History(NamedTuple):
             notify(f"{counted(unreadable, 'entry', 'entries')} of {self.folder} cannot be read.")
         return [shown(entry) for entry in self.entries.values()]
 
+    def latest(self, field: str) -> Any:
+        """Of the last entry that can be read."""
+        return self.entries[max(self.entries)].get(field) if self.entries else None
+
     def require_intact(self) -> "History":
         for number, _ in self.faults():
             read_entry(path := entry_path(self.folder, number))
@@ -51,7 +65,7 @@ class History(NamedTuple):
                 continue
             if number in self.sealed and starts_chain(entry):
                 barred = set(entry.get(field, ()))
-            elif entry["action"] in ("forget", "repair"):
+            elif entry["action"] in BARRING:
                 barred.update(entry.get(field, ()))
             elif number in self.sealed or not self.sealed:
                 barred.difference_update(entry.get(field, ()))

@@ -22,6 +22,18 @@ class Key(NamedTuple):
     def __repr__(self) -> str:
         return "Key(...)"
 
+    @classmethod
+    def new(cls) -> "Key":
+        return cls(secrets.token_bytes(32))
+
+    @property
+    def name(self) -> str:
+        return self.sign("name", 1)[:16]
+
+    def wrapped(self, secret: bytes, name: str) -> bytes:
+        """Another key's secret under this one's pad for that key's name. The same again gives it back."""
+        return bytes(a ^ b for a, b in zip(secret, bytes.fromhex(self.sign("wrap", name)), strict=True))
+
     def sign(self, purpose: str, value: Any) -> str:
         return hmac.digest(self.secret, purpose.encode() + b":" + canonical_json(value), "sha256").hex()
 
@@ -50,7 +62,7 @@ def read_key(path: Path) -> Key:
             return Key(secret)
     except FileNotFoundError:
         fault = f"The log's key is not at {path}. If it is kept elsewhere, set {VARIABLE}."
-        error = MissingKeyError(f"{fault} If it is lost for good, run `delible repair`.")
+        error = MissingKeyError(f"{fault} If it is lost, run `delible repair`.")
         error.fault = fault
         raise error from None
     except ValueError:
@@ -58,9 +70,8 @@ def read_key(path: Path) -> Key:
     raise MissingKeyError(f"{path} is not a key: it should hold 64 hexadecimal digits.")
 
 
-def create_key(path: Path, staging: Path | None) -> Key:
+def write_key(key: Key, path: Path, staging: Path | None) -> Key:
     """The draft is written in `staging`, if that is on the same file system."""
-    key = Key(secrets.token_bytes(32))
     with replacing(path, staging) if staging else output(path) as stream:
         stream.write(key.secret.hex().encode() + b"\n")
     sync_folder(path.parent)

@@ -20,11 +20,12 @@ from delible.evidence.barred import Barred
 from delible.evidence.entries import FORMS, IDS, Entry, entry_path, read_entry
 from delible.evidence.head import Head, new_head, read_head
 from delible.evidence.history import History, mismatch, read_history
-from delible.evidence.key import Key, create_key, key_path, read_key
+from delible.evidence.key import Key, key_path, read_key, write_key
 
 HEAD, PENDING, _NEXT_HEAD = "head", "pending.json", "next-head"
+POINTER = "register"  # the way from a member to its register
 #: What the folder holds besides entries: between changes, and during one.
-LASTING, PASSING = {"lock", "key", HEAD}, {PENDING, _NEXT_HEAD}
+LASTING, PASSING = {"lock", "key", HEAD, POINTER}, {PENDING, _NEXT_HEAD}
 
 
 class Log:
@@ -32,6 +33,7 @@ class Log:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.carried: dict[str, Any] = {}  # for its next entry, in place of what the last one carries
 
     @cached_property
     def key(self) -> Key:
@@ -51,7 +53,18 @@ class Log:
 
     def create_key(self, staging: Path, replace: bool = False) -> None:
         if replace or not key_path(self.folder).exists():
-            self.key = create_key(key_path(self.folder), None if self.key_place else staging)
+            self.key = write_key(Key.new(), key_path(self.folder), None if self.key_place else staging)
+
+    def take_key(self, key: Key, staging: Path | None = None) -> None:
+        """Use another log's key. It is copied here, unless it is the one that is kept elsewhere."""
+        if self.key_if_here != key:
+            self.key = write_key(key, self.folder / "key", staging)
+
+    def is_keyed_by(self, key: Key) -> bool:
+        with suppress(DamagedStoreError):
+            if self.head and self.head.is_signed(key):
+                return True
+        return bool(read_history(self.folder, key).sealed)
 
     @cached_property
     def head(self) -> Head | None:
@@ -125,16 +138,26 @@ class Log:
 
     def draft(self, action: str, facts: dict[str, Any], people: Iterable[str] = (), forms: Iterable[str] = ()) -> Entry:
         """The next entry. `facts` include `rows` and `subjects`; `people` are the ids that it bars or readmits."""
+        return self.draft_named(action, facts, self.key.pseudonyms(people), self.key.pseudonyms(forms))
+
+    def draft_named(self, action: str, facts: dict[str, Any], names: Iterable[str], forms: Iterable[str]) -> Entry:
+        """The same from pseudonyms."""
         before = None if action == "fit" else self.last
-        if names := sorted(set(self.key.pseudonyms(forms))):
-            facts = facts | {FORMS: names}
-        return self.sealed(before["entry"] + 1 if before else 1, action, facts, self.key.pseudonyms(people), before)
+        facts = facts | ({FORMS: listed} if (listed := sorted(set(forms))) else {})
+        return self.sealed(before["entry"] + 1 if before else 1, action, facts, set(names), before)
 
     def sealed(
         self, number: int, action: str, facts: dict[str, Any], pseudonyms: Iterable[str], before: Entry | None
     ) -> Entry:
-        version = 1 if action in entries.FIRST_ACTIONS else entries.FORMAT
-        entry = {"format": version, "entry": number, "time": timestamp(), "action": action, **facts}
+        carried = {name: (before or {}).get(name) for name in entries.CARRIED} | self.carried
+        facts = facts | {name: value for name, value in carried.items() if value}
+        entry = {
+            "format": entries.format_of(action, facts),
+            "entry": number,
+            "time": timestamp(),
+            "action": action,
+            **facts,
+        }
         entry |= {"bound": True, "pseudonyms": sorted(pseudonyms)}  # a bound entry is last only beside its head
         return entry | {"seal": entries.seal_of(entry, before, self.key)}
 

@@ -1,6 +1,6 @@
 """The result of a set of checks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from delible.messages import VerbResult
@@ -11,6 +11,8 @@ Outcome = tuple[bool, str]
 
 class Verification(VerbResult):
     """A dict that is true only if every check passed."""
+
+    reserves: Sequence[str] = ()  # what must follow the word "Verified"
 
     def __bool__(self) -> bool:
         return self["ok"]

@@ -1,27 +1,14 @@
 """Checking a receipt with neither the store nor a secret: by the public key, which its holder hands out once."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from delible.errors import InputError
-from delible.evidence.key import key_path, read_key
 from delible.evidence.outcome import Verification
-from delible.evidence.outputs import has_log
 from delible.evidence.receipts import is_genuine, parts_of, read_receipt
 
 _PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----", re.DOTALL)
-
-
-def public_keys(roots: Iterable[Path]) -> str:
-    """The distinct keys of these folders' logs, as PEM."""
-    keys: dict[str, None] = {}
-    for root in roots:
-        if not has_log(root):
-            raise InputError(f"{root} is not a store.")
-        keys[read_key(key_path(root / "log")).public_pem()] = None
-    return "".join(keys)
 
 
 def check_receipt(path: Path, key_file: Path) -> Verification:

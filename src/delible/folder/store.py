@@ -1,70 +1,77 @@
 """`Store`: the verbs of the table workflow. Each checks its arguments and hands the work on."""
 
-import functools
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial, reduce
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 from delible import disk
-from delible.compute.executors import executor_for
 from delible.disk import PathLike
 from delible.errors import DamagedStoreError, InputError
-from delible.evidence.checks import Inspected
+from delible.evidence.guard import Guard
 from delible.evidence.outcome import Verification
-from delible.evidence.outputs import check_outputs
-from delible.evidence.outsider import check_receipt, public_keys
+from delible.evidence.outputs import existing_receipt
+from delible.evidence.outsider import check_receipt
 from delible.evidence.receipts import read_receipts
-from delible.folder import pages
-from delible.folder.discovery import find_stores
-from delible.folder.forget import Request, forget
-from delible.folder.members.protocol import ALONE
+from delible.evidence.register import REGISTER, find_register
+from delible.evidence.remedies import Remedies
+from delible.evidence.watch import Watch
+from delible.folder.discovery import discover, is_one_store
+from delible.folder.folder import Folder
+from delible.folder.handle import MEMORY, check_output, check_text, noticing
 from delible.folder.members.store import StoreMember
-from delible.folder.plan import check_id_columns
-from delible.folder.verify import verify
-from delible.messages import VerbResult, collecting, listed, notify, setting
-from delible.readers.id_lists import read_id_list, tidy_ids
+from delible.folder.register_verbs import RegisterVerbs
+from delible.folder.settling import heed_register
+from delible.folder.verbs.create import create
+from delible.folder.verbs.forget import Request
+from delible.folder.verbs.log import entries_in, keys_in
+from delible.folder.verbs.readmit import readmit as readmit_people
+from delible.folder.verbs.receipt import reissue
+from delible.folder.verbs.repair import repair_in
+from delible.folder.verbs.report import evidence_page, model_page
+from delible.folder.verbs.request import forget_in
+from delible.folder.verbs.rows import rows_of_people
+from delible.folder.verbs.track import track_export
+from delible.folder.verbs.verify import verify_folder
+from delible.messages import notify, setting
+from delible.readers.id_lists import tidy_ids
 from delible.readers.reading import Reading
-from delible.readers.sources import paths_in
+from delible.store.describe.shifts import Limits
 from delible.store.files.layout import StoreFolder
-from delible.store.files.opened import OpenStore
+from delible.store.files.opened import Served
 from delible.store.files.snapshot import Snapshot
-from delible.store.files.transaction import StoreTransaction
 from delible.store.records.source import Source
 from delible.store.records.table import Resources
 from delible.store.verbs.add import add
 from delible.store.verbs.export import export, load_export
-from delible.store.verbs.fit import Chosen, fit
+from delible.store.verbs.fit import Chosen, refit
 from delible.store.verbs.predict import predict_source, predict_stored
-from delible.store.verbs.repair import repair
 from delible.store.verbs.rows import stored_rows
 from delible.store.verbs.show import show
 from delible.store.verbs.update import update
 from delible.table.intake import Incoming
-from delible.table.writing import check_output_name
 
-MEMORY = 1.0  # GB
-Verb = TypeVar("Verb", bound=Callable[..., Any])
-
-
-def _noticing(verb: Verb) -> Verb:
-    """The verb's result carries the notices that were given on the way."""
-
-    @functools.wraps(verb)
-    def run(*arguments: Any, **keywords: Any) -> Any:
-        with collecting() as notices:
-            result = verb(*arguments, **keywords)
-        if result is not None:
-            result = VerbResult(result) if type(result) is dict else result
-            result.notices = notices
-        return result
-
-    return cast(Verb, run)
+_SETTINGS = (
+    "k",
+    "algorithm",
+    "seed",
+    "max_iter",
+    "n_init",
+    "columns",
+    "exclude",
+    "kinds",
+    "log",
+    "profiles",
+    "scale",
+    "target",
+    "task",
+    "options",
+)
 
 
-class Store:
+class Store(RegisterVerbs):
     """A model of a table, kept in a folder with its records, from which people can be erased.
 
     **Exact**: after any change, every file outside the log is what a fresh fit on the remaining records gives, the
@@ -75,32 +82,13 @@ class Store:
     Keep one open: from its second change on, it holds its model in memory. Threads may share it.
     """
 
-    def __init__(self, path: PathLike, *, scheduler: Any = None, memory: float = MEMORY) -> None:
-        if not isinstance(memory, int | float) or not memory >= 0:
-            raise InputError(f"memory is a number of gigabytes, not {memory!r}.")
-        self.path = Path(path).absolute()
-        self._scheduler, self._memory = scheduler, memory * 1e9
-        self._own = OpenStore(self.path)
-        self._others: dict[str, OpenStore] = {}
-        self.notices: Sequence[str] = ()
-
-    def __repr__(self) -> str:
-        return f"Store.open({str(self.path)!r})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """What it keeps in memory holds records, so that stays behind."""
-        return {"path": self.path, "_scheduler": self._scheduler, "_memory": self._memory}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Store.__init__(self, state["path"], scheduler=state["_scheduler"], memory=state["_memory"] / 1e9)
-
     @classmethod
-    @_noticing
+    @noticing
     def open(cls, path: PathLike, *, scheduler: Any = None, memory: float = MEMORY) -> Self:
         """Open a store, and make good any change that was interrupted.
 
-        A folder of stores opens too, for `forget`, `verify`, `log`, `key` and the evidence `report`; and an export,
-        for `predict`. A damaged store opens with a notice, so that it can be verified and repaired.
+        A folder of stores opens too, for the verbs that reach them all; and an export, for `predict`.
+        A damaged store opens with a notice, so that it can be verified and repaired.
 
         Parameters
         ----------
@@ -114,15 +102,15 @@ class Store:
             load_export(store.path)
             return store
         with store._resources() as resources:
-            for one in store._stores().values():
+            for one in store._unheld(resources).stores:
                 try:
-                    one.current(resources)
+                    one.store.current(resources)
                 except DamagedStoreError as error:
                     notify(str(error))
         return store
 
     @classmethod
-    @_noticing
+    @noticing
     def create(
         cls,
         path: PathLike,
@@ -150,6 +138,8 @@ class Store:
         options: Mapping[str, Any] | None = None,
     ) -> Self:
         """Fit a model to a table, and keep the model and its records in a new or empty folder.
+
+        Under a folder that has a register, the barred are left out.
 
         Parameters
         ----------
@@ -189,23 +179,50 @@ class Store:
         options : dict
             The settings of a model with a target, such as `{"n_estimators": 50}`.
         """
-        store = cls(path, scheduler=scheduler, memory=memory)
+        given, store = _given(locals()), cls(path, scheduler=scheduler, memory=memory)
         StoreFolder(store.path).refuse_occupied()
-        named: dict[str, Any] = {"k": k, "algorithm": algorithm, "seed": seed, "max_iter": max_iter, "n_init": n_init}
-        named |= {"columns": columns, "exclude": exclude, "kinds": kinds, "log": log, "profiles": profiles}
-        named |= {"scale": scale, "target": target, "task": task, "options": options}
-        given = {name: value for name, value in named.items() if value is not None}
-        if like is not None and given:
-            raise InputError(
-                f"{setting('like')} takes all settings from the other store, so none can be given with it."
-            )
-        chosen = Chosen.of(given) if like is None else None
-        with store._resources() as resources:
-            how = chosen or cls(like.path if isinstance(like, Store) else like or "")._one().current(resources)
-            fit(store.path, Source(data, id, skip_blank_ids, reading), how, resources)
+        chosen, source = Chosen.of(given) if like is None else None, Source(data, id, skip_blank_ids, reading)
+        with store._folder() as folder:
+            other = None if chosen else _served(like or "", folder.resources)
+            store._skipped = create(folder, source, chosen or cast(Served, other))
         return store
 
-    @_noticing
+    @noticing
+    def refit(
+        self,
+        data: Any = None,
+        *,
+        id: str | None = None,
+        k: int | None = None,
+        algorithm: str | None = None,
+        seed: int | None = None,
+        max_iter: int | None = None,
+        scale: str | None = None,
+        columns: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        kinds: Mapping[str, str] | None = None,
+        like: "PathLike | Store | None" = None,
+        skip_blank_ids: bool = False,
+        reading: Reading | None = None,
+        n_init: int | None = None,
+        log: Sequence[str] | None = None,
+        profiles: Any = None,
+        target: str | None = None,
+        task: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Fit again with other settings or data, all or nothing, under the same log and key. The barred are left out.
+
+        The keywords are those of `create`, and a setting that is not given stays. With `data` the columns are chosen
+        again, as at a fit. Without it the stored records are used, and must fit in memory.
+        """
+        given = _given(locals())
+        with self._changing() as (folder, store):
+            other = None if like is None else _served(like, folder.resources).snapshot.settings
+            source = Source(data, id, skip_blank_ids, reading)
+            return refit(store.transaction, source, given, other, partial(_guard_of, folder, store))
+
+    @noticing
     def forget(
         self,
         ids: Any = (),
@@ -217,10 +234,14 @@ class Store:
         dry_run: bool = False,
         ignore_missing: bool = False,
         name_people: bool = False,
+        by: str | None = None,
+        no_bar: bool = False,
+        reason: str | None = None,
     ) -> dict[str, Any]:
         """Erase every row of these people, all or nothing, and bar them from coming back. It is safe to repeat.
 
-        In a folder of stores, all are checked before any changes, and a repeat finishes what a kill left.
+        In a folder, the register logs the request and each member carries it out. Check the result's `complete`: a
+        member that cannot be done at once is `pending`.
 
         Parameters
         ----------
@@ -234,25 +255,31 @@ class Store:
         dry_run : bool, default=False
             Give the counts, and `moved`, but leave the store as it is.
         ignore_missing : bool, default=False
-            Pass over unknown ids. Otherwise one raises `UnknownIdError`, and nothing is erased.
+            Pass over unknown ids, which a folder bars all the same. Otherwise one raises `UnknownIdError`, and nothing is erased.
         name_people : bool, default=False
             Put the ids in the receipt.
+        by : str
+            In a folder: the ids are values of this column of `link`, such as emails, or their SHA-256.
+        no_bar, reason : bool, str
+            Remove the rows but let the people return, as for a retention limit, and why.
         """
-        if request is not None and (not isinstance(request, str) or len(request) > 1000):
-            raise InputError("The request's reference must be a text of at most 1,000 characters.")
+        check_text("The request's reference", request)
+        check_text("The reason", reason)
+        if bool(no_bar) != bool(reason):
+            raise InputError(f"Give {setting('no_bar', True)} and {setting('reason')} together.")
         path = None if receipt is None else Path(receipt)
-        _check_outputs(moved, ids_file, table=True, receipt=path)
+        check_output(moved, ids_file, table=True, receipt=path)
         if moved is not None:
             self._one(setting("moved"))
-        with self._members() as members, disk.output(moved) if moved else nullcontext() as stream:
-            if not (wanted := _ids(ids, ids_file, members)):
-                notify("The list of ids is empty.")
-            if len(members) > 1:
-                check_id_columns({one.name: settings.schema.id for one in members if (settings := one.settings())})
-            members[0].moved = (stream, str(moved)) if stream else None
-            return forget(members, Request(wanted, request, path, ignore_missing, dry_run, name_people))
+        if not (wanted := self._ids(ids, ids_file, by)):
+            notify("The list of ids is empty.")
+        asked = Request(wanted, request, path, ignore_missing, dry_run, name_people, by, reason or None)
+        with self._folder() as folder, disk.output(moved) if moved else nullcontext() as stream:
+            if stream:
+                folder.stores[0].moved = stream, str(moved)
+            return forget_in(folder, asked)
 
-    @_noticing
+    @noticing
     def add(
         self,
         data: Any,
@@ -262,15 +289,23 @@ class Store:
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
     ) -> dict[str, Any]:
-        """Add rows, all or nothing. People who were erased are refused unless `readmit`.
+        """Add rows, all or nothing. Erased people are refused or, under a register, left out; unless `readmit`.
 
         `id` is the data's id column, if that is not named as the store's.
         """
-        with self._opened(need_key=True) as (transaction, old):
-            source = Source(data, id, skip_blank_ids, reading)
-            return add(transaction, old, _new_rows(source, old, transaction), readmit)
+        self._one()
+        with self._folder() as folder:
+            heed_register(folder)
+            with (store := folder.stores[0]).locked():
+                old, incoming = _read_for(store, Source(data, id, skip_blank_ids, reading))
+                guard = _guard_of(folder, store, store.id_column)
+                result, back = add(store.transaction, old, incoming, guard, readmit, skip=folder.register is not None)
+            if back and folder.register:  # second, so that a kill in between leaves them barred
+                readmit_people(folder.whole(), back, None, folder.register.link_named(store.id_column), checked=True)
+                notify("They are no longer barred from the folder's other models either.")
+        return result
 
-    @_noticing
+    @noticing
     def update(
         self,
         data: Any,
@@ -279,25 +314,42 @@ class Store:
         complete: bool = False,
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
+        dry_run: bool = False,
+        max_dropped: float | None = None,
+        max_shift: float | None = None,
     ) -> dict[str, Any]:
         """Give each person in the data exactly those rows, all or nothing. Erased people are skipped and counted.
 
-        If `complete`, the data is the whole table: people who are not in it are dropped, without being barred.
+        If `complete`, the data is the whole table: people who are not in it are dropped, without being barred. Against
+        a broken export, it refuses to drop more than the share `max_dropped` of the people, or to move a column by more
+        than `max_shift` standard deviations. A `dry_run` gives the counts, notices and refusals, and changes nothing.
         """
-        with self._opened(need_key=True) as (transaction, old):
-            source = Source(data, id, skip_blank_ids, reading)
-            return update(transaction, old, _new_rows(source, old, transaction), complete)
+        limits = Limits(max_dropped, max_shift)
+        with self._changing() as (folder, store):
+            old, incoming = _read_for(store, Source(data, id, skip_blank_ids, reading))
+            return update(
+                store.transaction, old, incoming, _guard_of(folder, store, store.id_column), complete, limits, dry_run
+            )
 
-    @_noticing
-    def repair(self) -> dict[str, Any]:
+    @noticing
+    def repair(self, *, receipt: Any = (), new_key: bool = False, accept_loss: bool = False) -> dict[str, Any]:
         """Make the derived files again from the records, and erase again any people whom a backup brought back.
 
-        A damaged log goes on in a new chain. The result's `findings` say what was lost.
+        In a folder, the register and its stores are made whole from each other. A damaged log goes on in a new chain.
+        The result's `findings` say what was lost.
+
+        Parameters
+        ----------
+        receipt : a file, a folder of them, or a list of those
+            The people whom these name are barred again.
+        new_key : bool, default=False
+            Give up a key that cannot be found. Nobody whom it barred is barred any more.
+        accept_loss : bool, default=False
+            Let `verify` pass although nothing shows whom some lost entries erased.
         """
-        if (store := self._one()).folder.is_store():
-            disk.make_private_folder(self.path / "log")
-        with self._resources() as resources, store.locked(resources) as transaction:
-            return repair(transaction)
+        remedies = Remedies(list(read_receipts(receipt).values()), new_key, accept_loss)
+        with self._folder() as folder:
+            return repair_in(folder, remedies)
 
     def predict(
         self,
@@ -307,51 +359,86 @@ class Store:
         id: str | None = None,
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
+        skip_erased: bool = False,
     ) -> Any:
         """Each row's id and its `cluster` or `prediction`: of `data` in its order, or of the stored records in theirs.
 
         Returns an Arrow table. With `output`, a table's file, it writes them there and returns their number.
         With `data` it waits for no other verb, and answers from the model after the last finished change.
+        `skip_erased` leaves out the rows of barred people; under a register, it waits for that.
         """
-        _check_outputs(output, data, table=True)
+        check_output(output, data, table=True)
         source = Source(data, id, skip_blank_ids, reading)
         if os.path.isfile(self.path):
-            predictor = load_export(self.path)
+            predictor, guard = load_export(self.path), Guard()
             if data is None:
                 raise InputError("An export holds no records, so give the data to predict for.")
-            with self._resources() as resources:
-                return predict_source(predictor, source, None, resources).deliver(output)
-        if data is None:
+            if skip_erased and not find_register(self.path):
+                raise InputError("An export knows who was erased only if it is in a folder with a register.")
+        elif data is None:
             with self._opened() as (transaction, snapshot):
                 return predict_stored(snapshot, transaction.resources).deliver(output)
         with self._resources() as resources:
-            served = self._one().current(resources)
-            return predict_source(served.predictor, source, served.watch(), resources).deliver(output)
+            if not os.path.isfile(self.path):
+                if (served := self._one().current(resources)).mark:
+                    self._keep_up(served.mark, wait=False)
+                    served = self._own.current(resources)
+                predictor, guard = served.predictor, served.guard(needed=skip_erased)
+            if skip_erased and find_register(self.path):
+                with self._folder() as folder:
+                    guard = reduce(Guard.plus, guard.watches, folder.whole().guard(predictor.schema.id))
+            return predict_source(predictor, source, guard, skip_erased, resources).deliver(output)
 
-    def rows(self, ids: Any = None, *, output: PathLike | None = None) -> Any:
-        """The stored rows of these people, or of everyone. It returns what `predict` does."""
-        _check_outputs(output, table=True)
+    def rows(self, ids: Any = None, *, output: PathLike | None = None, by: str | None = None) -> Any:
+        """The stored rows of these people, or of everyone. It returns what `predict` does.
+
+        A folder answers an access request: a dict with each member's rows of these people, which `output` gets as JSON.
+        With `by`, the ids are values of that linked column.
+        """
+        check_output(output, table=True)
         wanted = None if ids is None else tidy_ids(ids)
-        with self._opened() as (transaction, snapshot):
-            return stored_rows(snapshot.table, wanted, transaction.resources).deliver(output)
+        if (
+            by is None
+            and (is_one_store(self.path) or not discover(self.path).stores)
+            and not os.path.isdir(self.path / REGISTER)
+        ):
+            with self._opened() as (transaction, snapshot):
+                return stored_rows(snapshot.table, wanted, transaction.resources).deliver(output)
+        if not wanted or (
+            output is not None and not (str(output).lower().endswith(".json") or disk.is_standard(output))
+        ):
+            raise InputError("For a folder, give the people's ids, and an output whose name ends in .json.")
+        with self._folder() as folder:
+            answer = rows_of_people(folder, wanted, by)
+        if output is None:
+            return answer
+        with disk.output(output) as stream:
+            stream.write(disk.json_bytes(answer))
+        return sum(len(one["rows"] or ()) for one in answer["members"])
 
-    @_noticing
+    @noticing
     def verify(self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: Any = ()) -> Verification:
         """Check every file and the log, that no erased person is stored, and the model against a fresh fit.
 
         Also check that no file holds the ids in `absent` or `absent_file`, and that each `receipt` (a file, a folder of
         them, or a list of those) matches the log. The result lists the `checks`, and is true only if all passed.
         """
-        with self._members() as members:
-            return _verified(members, absent, absent_file, receipt)[0]
+        saved, ids = read_receipts(receipt), self._sought(absent, absent_file)
+        with self._folder() as folder:
+            return verify_folder(folder, ids, saved)[0]
 
-    @_noticing
+    def _sought(self, ids: Any, file: PathLike | None) -> list[str]:
+        if not (ids := self._ids(ids, file)) and file is not None:
+            raise InputError(f"{file} lists no ids, so there is nothing to look for.")
+        return ids
+
+    @noticing
     def show(self, *, profiles: PathLike | None = None) -> dict[str, Any]:
         """The settings, and the segments or the model's quality and drivers, in the data's own units.
 
         `profiles` is where to write a draft of profiles for these segments. It takes a pass over the records.
         """
-        _check_outputs(profiles, table=True)
+        check_output(profiles, table=True)
         with self._opened() as (transaction, snapshot):
             return show(snapshot, transaction.resources, profiles)
 
@@ -364,29 +451,44 @@ class Store:
 
     def log(self) -> list[dict[str, Any]]:
         """Each change, oldest first. In a folder of stores, each entry also has its `store`."""
-        entries = []
-        with self._members() as members:
-            for member in members:
-                with member.locked():
-                    own = member.log.history().shown()
-                entries += own if member.name == ALONE else [{"store": member.name, **entry} for entry in own]
-        return sorted(entries, key=lambda entry: entry["time"]) if "store" in next(iter(entries), ()) else entries
+        with self._folder() as folder:
+            return entries_in(folder)
 
     def key(self, output: PathLike | None = None) -> str:
-        """The public key, as PEM, with which anyone can check receipts. A folder of stores gives each store's."""
-        _check_outputs(output)
-        keys = public_keys(store.root for store in self._stores().values())
+        """The public key, as PEM, with which anyone can check receipts. A folder gives each of its keys."""
+        check_output(output)
+        with self._folder() as folder:
+            keys = keys_in(folder)
         if output is not None:
             with disk.output(output) as stream:
                 stream.write(keys.encode())
         return keys
 
     @staticmethod
-    def receipt(path: PathLike, *, key: PathLike) -> Verification:
-        """Check a receipt with the public key's file alone. The result is true only if the receipt is genuine."""
-        return check_receipt(Path(path), Path(key))
+    def receipt(
+        path: PathLike, *, key: PathLike | None = None, request: str | None = None, output: PathLike | None = None
+    ) -> Any:
+        """Check a receipt with the public `key`'s file alone. The result is true only if the receipt is genuine.
 
-    @_noticing
+        With a `request`'s reference, `path` is a folder: its receipt is issued again, as the request now stands.
+        """
+        if key is not None and request is None and output is None:
+            return check_receipt(Path(path), Path(key))
+        if key is not None or request is None:
+            raise InputError(
+                f"Give {setting('key')} to check a receipt, or {setting('request')} to issue a folder's again."
+            )
+        check_output(None, receipt=None if output is None else Path(output))
+        if output is not None and existing_receipt(Path(output)):
+            raise InputError(f"{output} holds a receipt, and delible overwrites none. Choose another name.")
+        with Store(path)._folder() as folder:
+            receipt = reissue(folder, request)
+        if output is not None:
+            with disk.output(output) as stream:
+                stream.write(disk.json_bytes(receipt))
+        return receipt
+
+    @noticing
     def report(
         self, output: PathLike, *, evidence: bool = False, absent_file: PathLike | None = None, receipt: Any = ()
     ) -> Verification | None:
@@ -394,7 +496,7 @@ class Store:
 
         That page runs `verify`, with `absent_file` and `receipt`, and its result is returned.
         """
-        _check_outputs(output, absent_file)
+        check_output(output, absent_file)
         if not evidence and (absent_file or receipt):
             raise InputError(
                 f"{setting('absent_file')} and {setting('receipt')} are checks of the auditor's page, so give "
@@ -402,77 +504,51 @@ class Store:
             )
         with disk.output(output) as stream:
             if evidence:
-                with self._members() as members:
-                    result, found = _verified(members, (), absent_file, receipt)
-                stream.write(pages.evidence_page(result, members, found, self.path.name).encode())
+                saved, ids = read_receipts(receipt), self._sought((), absent_file)
+                with self._folder() as folder:
+                    result, members, found = verify_folder(folder, ids, saved)
+                    stream.write(evidence_page(result, members, found, folder).encode())
                 return result
             with self._opened() as (transaction, snapshot):
-                stream.write(pages.model_page(transaction, snapshot).encode())
+                stream.write(model_page(transaction, snapshot).encode())
         return None
 
-    @_noticing
+    @noticing
     def export(self, output: PathLike | None = None) -> dict[str, Any]:
-        """The model alone: enough to predict, with no records. `output` gets it as JSON."""
-        _check_outputs(output)
+        """The model alone: enough to predict, with no records. `output` gets it as JSON.
+
+        An export to a place in the folder of the store's register is tracked, so that an erasure makes it pending.
+        """
+        check_output(output)
+        root = output is not None and not disk.is_standard(output) and find_register(self.path)
+        if output and root and Path(output).resolve().is_relative_to(root.parent.resolve()):
+            with self._changing() as (folder, store):
+                exported = export(store.snapshot, output, folder.resources)
+                if folder.register:
+                    track_export(folder, store, Path(output))
+                return exported
         with self._opened() as (transaction, snapshot):
             return export(snapshot, output, transaction.resources)
 
-    @contextmanager
-    def _resources(self) -> Iterator[Resources]:
-        with executor_for(self._scheduler) as executor:
-            yield Resources(executor, self._memory)
 
-    def _stores(self) -> dict[str, OpenStore]:
-        """They are looked for each time, since a store that was added must not be passed over."""
-        if ALONE in (found := find_stores(self.path)):
-            return {ALONE: self._own}
-        self._others = stores = {name: self._others.get(name) or OpenStore(root) for name, root in found.items()}
-        return stores
-
-    @contextmanager
-    def _members(self) -> Iterator[list[StoreMember]]:
-        with self._resources() as resources:
-            yield [StoreMember(name, store, resources) for name, store in self._stores().items()]
-
-    def _one(self, what: str = "This") -> OpenStore:
-        if not os.path.exists(f"{self.path}/manifest.json") and ALONE not in (names := self._stores()):
-            raise InputError(
-                f"{what} takes one store, and {self.path} is a folder of stores: {listed(names)}. Give each in turn."
-            )
-        return self._own
-
-    @contextmanager
-    def _opened(self, need_key: bool = False) -> Iterator[tuple[StoreTransaction, Snapshot]]:
-        with self._resources() as resources, self._one().opened(resources) as transaction:
-            yield transaction, transaction.snapshot(need_key)
-
-
-def _new_rows(source: Source, old: Snapshot, transaction: StoreTransaction) -> Incoming:
+def _read_for(store: StoreMember, source: Source) -> tuple[Snapshot, Incoming]:
+    old = store.transaction.snapshot(need_key=True)
     if source.id_column(old.settings.schema) is None:
         raise InputError(f"This store's ids are row numbers, so new rows need ids of their own. Give {setting('id')}.")
-    return source.conform(old.settings.schema, transaction.resources)
+    return old, source.conform(old.settings.schema, store.resources)
 
 
-def _verified(
-    members: list[StoreMember], absent: Any, absent_file: PathLike | None, receipt: Any
-) -> tuple[Verification, dict[str, Inspected]]:
-    saved, ids = read_receipts(receipt), _ids(absent, absent_file, members)
-    if absent_file is not None and not ids:
-        raise InputError(f"{absent_file} lists no ids, so there is nothing to look for.")
-    return verify(members, ids, saved)
+def _given(named: dict[str, Any]) -> dict[str, Any]:
+    """The settings among a verb's keywords."""
+    given = {name: named[name] for name in _SETTINGS if named[name] is not None}
+    if named["like"] is not None and given:
+        raise InputError(f"{setting('like')} takes all settings from the other store, so none can be given with it.")
+    return given
 
 
-def _ids(ids: Any, file: PathLike | None, members: list[StoreMember]) -> list[str]:
-    """The file is read without the lock, since it may be a slow pipe. Its id column is named as most stores' is."""
-    given = tidy_ids(ids)
-    if file is None:
-        return given
-    names = Counter(settings.schema.id_name for member in members if (settings := member.settings()))
-    return tidy_ids(given + read_id_list(Path(file), max(names, key=names.__getitem__, default="id")))
+def _served(like: "PathLike | Store", resources: Resources) -> Served:
+    return Store(like.path if isinstance(like, Store) else like)._one().current(resources)
 
 
-def _check_outputs(output: PathLike | None, data: Any = None, table: bool = False, receipt: Path | None = None) -> None:
-    if output is not None and table:
-        check_output_name(str(output))
-    if output is not None or receipt is not None:
-        check_outputs([] if output is None else [Path(output)], paths_in(data), receipt)
+def _guard_of(folder: Folder, store: StoreMember, id_column: str | None) -> Guard:
+    return (folder.register.guard(id_column) if folder.register else Guard()).plus(Watch.of(store.log))

@@ -33,14 +33,15 @@ def _months(entries: list[Result]) -> list[tuple[str, Counter[str]]]:
     for entry in entries:
         counts = months[entry["time"][:7]]
         counts[entry["action"]] += 1
-        counts.update({name: entry.get(name, 0) for name in ("erased", "readmitted")})
+        counts.update({name: entry.get(name, 0) for name in ("erased", "readmitted") if entry["action"] != "remove"})
     return sorted(months.items(), reverse=True)
 
 
 def _plot(entries: list[Result]) -> str:
     figure, panels = new_figure(9, 2.4, 2)
     erased = accumulate(
-        (one.get("erased", 0) - one.get("readmitted", 0) for one in entries), lambda a, b: max(0, a + b)
+        (one.get("erased", 0) * (one["action"] != "remove") - one.get("readmitted", 0) for one in entries),
+        lambda a, b: max(0, a + b),
     )
     series = [
         ("people in the store", [entry["subjects"] for entry in entries], ACCENT),

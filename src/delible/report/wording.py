@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from delible.messages import counted
+from delible.messages import counted, listed
 
 Result = dict[str, Any]
 _CATEGORIES = 8  # of one column, in a table
@@ -12,6 +13,7 @@ _EXTRAS = {
     "readmitted": "readmitted",
     "already_erased": "already erased",
     "missing": "unknown",
+    "unmatched": "matched nobody",
     "dropped": "dropped",
     "skipped_erased": "skipped as erased",
     "erased_again": "erased again",
@@ -124,14 +126,31 @@ def describe_driver(shown: Result, driver: Result) -> str:
     return f"{what}: " + ", ".join(f"{amount(mean, share)} at {value}" for mean, value in ends)
 
 
+def days_between(start: str, end: str) -> int:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).days
+
+
 def describe_entry(entry: Result) -> str:
     action, counts = entry["action"], Counter({name: one for name, one in entry.items() if type(one) is int})
+    gone = f"{people(counts['erased'])} ({counted(counts['rows_removed'], 'row')})"
     texts = {
         "fit": f"Fitted {people(counts['subjects'])}",
+        "refit": f"Fitted again, on {people(counts['subjects'])}",
         "add": f"Added {counted(counts['rows_added'], 'row')} ({counted(counts['added'], 'new person', 'new people')})",
-        "forget": f"Erased {people(counts['erased'])} ({counted(counts['rows_removed'], 'row')})",
+        "forget": f"Erased {gone}",
+        "remove": f"Removed {gone} without barring them: {entry.get('reason')}",
+        "readmit": f"Readmitted {people(counts.pop('readmitted', 0) if action == 'readmit' else 0)}",
         "update": f"Updated {people(counts['updated'])}" + f", {counts['added']:,} new" * bool(counts["added"]),
         "repair": "Repaired" + ", and began a new chain" * bool(entry.get("unchecked")),
+        "init": "Started the register",
+        "join": f"Took in {listed(entry['members'], quote=False) or 'a change of members'}"
+        if "members" in entry
+        else "Caught up with the register" + f", and erased {gone}" * bool(counts["erased"]),
+        "link": f"Linked {listed(entry.get('columns', ()), quote=False)}"
+        + f" of {people(counts['people'])}" * ("people" in entry),
+        "track": f"Tracked {entry.get('member')}, with {people(counts['people'])}",
+        "retire": f"Retired {entry.get('member')}",
     }
+    counts["missing"] -= min(counts["missing"], counts["unmatched"])
     extras = "".join(f", {counts[key]:,} {label}" for key, label in _EXTRAS.items() if counts[key])
     return texts.get(action, str(action)) + extras

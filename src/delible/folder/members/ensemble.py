@@ -16,7 +16,7 @@ from delible.evidence.outcome import Check, Outcome, check
 from delible.evidence.outputs import has_log
 from delible.evidence.strays import check_strays, strays_in
 from delible.exact.spellings import loose
-from delible.folder.members.protocol import ALONE, NOT_COVERED, Found, Member
+from delible.folder.members.protocol import ALONE, NOT_COVERED, Found, LoggedMember
 from delible.messages import counted, listed
 from delible.neural.commands.ensembles import EnsembleTransaction, EnsembleWorkbench
 from delible.neural.sisa import files
@@ -60,7 +60,7 @@ def entries_of(root: Path) -> list[Entry]:
         return log.history().require_intact().shown()
 
 
-class EnsembleMember(Member):
+class EnsembleMember(LoggedMember):
     def __init__(self, root: Path, bench: EnsembleWorkbench, scheduler: str | None) -> None:
         self.name, self._root, self._open = ALONE, root, partial(bench.open, root, scheduler)
         self._manifest = b""

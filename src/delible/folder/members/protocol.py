@@ -25,15 +25,29 @@ class Found(NamedTuple):
 
 
 class Member(ABC):
-    """One model, for the length of one verb."""
+    """One model, for the length of one verb. A `LoggedMember` erases at once, and any other is pending."""
 
     name: str
-    log: Log
+    next: str  # what will finish an erasure that is pending in it
 
     @property
     def where(self) -> str:
         """The start of a message about it."""
         return "" if self.name == ALONE else f"In {self.name}: "
+
+    @abstractmethod
+    def locate(self, ids: list[str]) -> Found: ...
+
+    @abstractmethod
+    def verify(self, absent: list[str]) -> Inspected: ...
+
+    @abstractmethod
+    def claims(self) -> dict[str, Any]:
+        """Its `algorithm`, `guarantee`, `statement`, `fingerprint` and `not_covered`, for receipts and pages."""
+
+
+class LoggedMember(Member):
+    log: Log
 
     @abstractmethod
     def locked(self) -> AbstractContextManager[object]:
@@ -43,10 +57,7 @@ class Member(ABC):
     def status(self) -> dict[str, Any]:
         """At least `rows`, `subjects`, `fingerprint`, `algorithm` and `guarantee`. Raises unless its log ends there."""
 
-    @abstractmethod
-    def locate(self, ids: list[str]) -> Found: ...
-
-    def refuse_misread(self, unknown: list[str]) -> None:  # noqa: B027
+    def refuse_misread(self, unknown: list[str]) -> None:
         """Raise if these ids, which no member has, are a misreading of some that it has."""
 
     @abstractmethod
@@ -57,9 +68,12 @@ class Member(ABC):
         and the change takes effect only if the block succeeds.
         """
 
-    @abstractmethod
-    def verify(self, absent: list[str]) -> Inspected: ...
-
-    @abstractmethod
-    def claims(self) -> dict[str, Any]:
-        """Its `algorithm`, `guarantee`, `statement`, `fingerprint` and `not_covered`, for receipts and pages."""
+    def counts_without(self, rows: dict[str, int]) -> dict[str, int]:
+        """For the entry that erases these."""
+        status, gone = self.status(), sum(rows.values())
+        return {
+            "erased": len(rows),
+            "rows_removed": gone,
+            "rows": status["rows"] - gone,
+            "subjects": status["subjects"] - len(rows),
+        }

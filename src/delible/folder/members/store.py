@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import pyarrow as pa
+
 from delible.errors import DamagedStoreError, UnknownIdError
 from delible.evidence.checks import Inspected
 from delible.evidence.entries import Entry
+from delible.evidence.guard import Guard
 from delible.evidence.outcome import check
-from delible.folder.members.protocol import NOT_COVERED, Found, Member
+from delible.folder.members.protocol import NOT_COVERED, Found, LoggedMember
 from delible.messages import listed, notify
 from delible.store.files.opened import OpenStore, Stamp
 from delible.store.files.rebuild import settings_in
 from delible.store.files.snapshot import Snapshot
 from delible.store.files.transaction import StoreTransaction
-from delible.store.records.search import describe_run_together
+from delible.store.records.search import describe_run_together, find_held
 from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources
 from delible.store.verbs import forget, verify
@@ -26,7 +29,9 @@ _SOURCES = "The source files, backups and copies of the store, and earlier expor
 _COLUMNS = "The choice of columns and their kinds, which was made once, at the fit."
 
 
-class StoreMember(Member):
+class StoreMember(LoggedMember):
+    next = "Run `delible repair` on the folder."
+
     def __init__(self, name: str, store: OpenStore, resources: Resources) -> None:
         self.name, self.store, self.resources = name, store, resources
         self.moved: forget.Moved | None = None
@@ -51,6 +56,23 @@ class StoreMember(Member):
         with suppress(DamagedStoreError):
             return settings_in(self.store.folder.manifest().settings)
         return None
+
+    @property
+    def id_column(self) -> str | None:
+        return settings.schema.id if (settings := self.settings()) else None
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether its ids are row numbers, which mean nobody outside it."""
+        return self.id_column is None and self.settings() is not None
+
+    def held(self, guard: Guard) -> list[str]:
+        """The ids that it holds, of those that a guard bars as they are. It tests every id."""
+        found = find_held(self.snapshot.table.shards, guard, self.resources)
+        return sorted(id_ for id_, exactly in found.items() if exactly)
+
+    def ids(self) -> Iterator[pa.Array]:
+        return (shard.ids().unique() for shard in self.snapshot.table.shards)
 
     def status(self) -> dict[str, Any]:
         return self.snapshot.status()

@@ -1,6 +1,8 @@
 """What an open store keeps between calls, and when it lets go of it."""
 
+import os
 import threading
+import weakref
 
 from delible.store.files.manifest import Manifest
 from delible.store.files.snapshot import Snapshot
@@ -17,6 +19,7 @@ class Cache:
         self.snapshot: Snapshot | None = None
         self.model: Model | None = None  # set once a change was made here, which is a sign of more to come
         self.outlines: Outlines = {}
+        _ALL.add(self)
 
     def hold(self, manifest: Manifest, snapshot: Snapshot) -> None:
         for name in self.outlines.keys() - set(manifest.records):
@@ -32,3 +35,20 @@ class Cache:
             self.outlines.popitem()[1].fill(0)
         if model:
             model.wipe()
+
+
+def _start_afresh() -> None:
+    """A forked child has a copy of each lock, but not the thread that held it and was changing the model."""
+    for cache in list(_ALL):
+        cache.lock, cache.manifest, cache.snapshot, cache.model, cache.outlines = (
+            threading.RLock(),
+            None,
+            None,
+            None,
+            {},
+        )
+
+
+_ALL = weakref.WeakSet[Cache]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

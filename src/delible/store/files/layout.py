@@ -4,22 +4,20 @@ New files are written under `.staging` and moved into place; then the manifest i
 moment at which the store changes; then the files that it no longer names are deleted.
 """
 
-import errno
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import filelock
 
 from delible.disk import json_bytes, make_private_folder, replacing, sync_folder
 from delible.errors import InputError, damaged
-from delible.evidence.log import PASSING, PENDING
+from delible.evidence.entries import is_entry_name
+from delible.evidence.lock import held
+from delible.evidence.log import LASTING, PASSING, PENDING, POINTER
 from delible.evidence.outputs import has_log, refuse_within_store
 from delible.evidence.strays import FINDERS, strays_in
-from delible.messages import notify
 from delible.store.files.manifest import CONTENT_NAME, MANIFEST, Manifest, decode_manifest
 
 _STAGING = ".staging"
@@ -36,19 +34,7 @@ class StoreFolder:
         if not (self.root / "log").is_dir():
             self.manifest()
             raise damaged(self.root / "log", "is missing")
-        lock = filelock.FileLock(self.root / "log" / "lock", mode=0o600)
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(lock.acquire(timeout=2 if wait else 0))
-            except filelock.Timeout:
-                if not wait:
-                    raise
-                notify(f"Waiting for another process that is using {self.root}.")
-                stack.enter_context(lock.acquire())
-            except OSError as error:
-                # A read-only copy needs no lock, and any attempt to change it fails by itself.
-                if error.errno not in (errno.EACCES, errno.EROFS) or os.access(self.root, os.W_OK):
-                    raise
+        with held(self.root, wait):
             yield
 
     def manifest(self) -> Manifest:
@@ -73,7 +59,7 @@ class StoreFolder:
         top, logged = set(os.listdir(self.root)) - {FINDERS}, set(os.listdir(self.root / "log"))
         if not logged:
             return top == {"log"}
-        ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", *PASSING}
+        ours = top <= {"log", "records", "state", _STAGING} and logged <= {"lock", "key", POINTER, *PASSING}
         # A fit installs files only after its pending entry. Without one, they are the records of a damaged store.
         installed = self._content_files()
         return ours and all(map(_is_content, installed)) and (PENDING in logged or not installed)
@@ -94,6 +80,19 @@ class StoreFolder:
 
     def record_files(self) -> list[Path]:
         return sorted(path for path in (self.root / "records").glob("*.parquet") if CONTENT_NAME.fullmatch(path.name))
+
+    def delete(self) -> None:
+        """The records and the model first, and the log last. Files that delible did not name are left."""
+        self.sweep(None)
+        self.clear_staging()
+        (self.root / MANIFEST).unlink(missing_ok=True)
+        log = self.root / "log"
+        for name in sorted(os.listdir(log)) if log.is_dir() else ():
+            if is_entry_name(name) or name in LASTING | PASSING:
+                os.unlink(log / name)
+        for folder in (self.root / "records", self.root / "state", log, self.root):
+            with suppress(OSError):
+                folder.unlink() if folder.is_symlink() else folder.rmdir()
 
     def refuse_occupied(self) -> None:
         refuse_within_store(self.root, "Make the new store elsewhere.")

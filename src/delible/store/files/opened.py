@@ -14,7 +14,8 @@ from pathlib import Path
 import filelock
 
 from delible.errors import InputError, MissingKeyError, StoreError
-from delible.evidence.entries import entry_path
+from delible.evidence.entries import MARK, entry_path
+from delible.evidence.guard import Guard
 from delible.evidence.key import VARIABLE
 from delible.evidence.log import HEAD, PENDING, Log
 from delible.evidence.watch import Watch
@@ -38,7 +39,7 @@ class Served:
         self.stamp, self.manifest, self.snapshot = stamp, manifest, snapshot
         self._barred, self._watch = history.barred.size, Watch.of(history) if history.key_if_here else None
         self._next = str(entry_path(history.folder, history.last["entry"] + 1))
-        self._warned = False
+        self._warned, self.mark = False, history.last.get(MARK)
 
     def is_current(self, stamp: Stamp) -> bool:
         """A later entry would show that a backup of just this state was copied over a newer one."""
@@ -48,12 +49,15 @@ class Served:
     def predictor(self) -> Predictor:
         return self.snapshot.predictor()
 
-    def watch(self) -> Watch | None:
+    def guard(self, needed: bool = False) -> Guard:
         """What it takes to recognise erased people."""
-        if self._barred and not self._watch and not self._warned:
+        if self._barred and not self._watch and (needed or not self._warned):
+            fault = f"Without the log's key, delible cannot tell if the data holds erased people. See {VARIABLE}."
+            if needed:
+                raise MissingKeyError(fault)
             self._warned = True
-            notify(f"Without the log's key, delible cannot tell if the data holds erased people. See {VARIABLE}.")
-        return self._watch if self._barred else None
+            notify(fault)
+        return Guard([self._watch] if self._barred and self._watch else [])
 
 
 class OpenStore:

@@ -96,7 +96,7 @@ class StoreTransaction(Transaction):
     def recover(self) -> None:
         """After a kill: finish an erasure, and undo any other change that had not taken effect."""
         self.folder.clear_unfinished()
-        self.folder.manifest()
+        self.cache.wipe_unless(self.folder.manifest())
         self.folder.clear_staging()
         if not (entry := self.log.pending()):
             return

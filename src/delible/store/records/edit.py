@@ -1,6 +1,6 @@
 """The next table, after any change. Its new shards are staged; nothing takes effect here."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from delible.store.files.shards import ShardFile, canonical, write_shard
 from delible.store.files.snapshot import Snapshot
 from delible.store.models.protocol import Change
 from delible.store.records.settings import StoreSettings
-from delible.store.records.split import IDS, NOTHING, Gathering, ShardSplit, joined
+from delible.store.records.split import IDS, NOTHING, Gathering, Met, ShardSplit, joined
 from delible.store.records.table import Resources, Table, bytes_of
 from delible.table.schema import Schema
 from delible.table.summary import Summary, summarise
@@ -27,6 +27,14 @@ class Edit(NamedTuple):
     rows: int  # gained, or negative if lost
     leaving: ShardSplit = NOTHING  # the ids whose stored rows go
     incoming: ShardSplit = NOTHING
+    skipped: ShardSplit = NOTHING  # the ids whose incoming rows are left out
+
+    @classmethod
+    def adding(cls, rows: int, incoming: ShardSplit, met: Met, skipped: Collection[str]) -> "Edit":
+        lost = sum(met.rows[id_] for id_ in skipped)
+        return cls(
+            rows - lost, NOTHING, incoming, ShardSplit.of_ids(list(skipped), incoming.shards) if lost else NOTHING
+        )
 
     @classmethod
     def erasing(cls, rows: dict[str, int], shards: int) -> "Edit":
@@ -37,6 +45,10 @@ class ShardTask(NamedTuple):
     stored: Gathering
     leaving: Gathering
     incoming: Gathering
+    skipped: Gathering
+
+    def records_in(self, layout: pa.Schema) -> pa.RecordBatch:
+        return rows_without(self.incoming.records(layout), self.skipped.records(IDS)[0])
 
 
 class ShardResult(NamedTuple):
@@ -86,7 +98,7 @@ def _shards_for(rows: int) -> int:
 
 
 def _tasks(stored: Sequence[ShardFile], edit: Edit, numbers: Sequence[int], count: int) -> list[ShardTask]:
-    splits = ShardSplit.of_files(stored) if stored else NOTHING, edit.leaving, edit.incoming
+    splits = ShardSplit.of_files(stored) if stored else NOTHING, edit.leaving, edit.incoming, edit.skipped
     return [ShardTask(*(split.gathering(number, count) for split in splits)) for number in numbers]
 
 
@@ -98,7 +110,7 @@ def _build(
 
 
 def _build_shard(schema: Schema, folder: Path, hold: bool, most_traced: int, task: ShardTask) -> ShardResult:
-    stored, incoming = task.stored.records(schema.arrow), task.incoming.records(schema.arrow)
+    stored, incoming = task.stored.records(schema.arrow), task.records_in(schema.arrow)
     leaving = task.leaving.records(IDS)[0]
     records = rows_without(stored, leaving)
     if len(incoming) or len(task.stored.shares) > 1:

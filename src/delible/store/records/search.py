@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from delible.errors import DamagedStoreError, damaged
 from delible.evidence.barred import Barred
+from delible.evidence.guard import Guard
 from delible.evidence.key import Key
 from delible.messages import quoted
 from delible.readers.arrays import count_texts
@@ -43,6 +44,16 @@ def find_barred(shards: Sequence[ShardFile], barred: Barred, key: Key, resources
 def _barred_in(barred: Barred, key: Key, shard: ShardFile) -> dict[str, int]:
     counts = count_texts(shard.ids())
     return {id_: counts[id_] for id_ in barred.among(list(counts), key)}
+
+
+def find_held(shards: Sequence[ShardFile], guard: Guard, resources: Resources) -> dict[str, bool]:
+    """The stored ids that a guard would stop, as it gives them."""
+    found = [] if guard.is_empty else resources.executor.map(partial(_held_in, guard), shards, "Searching")
+    return {id_: exactly for some in found for id_, exactly in some.items()}
+
+
+def _held_in(guard: Guard, shard: ShardFile) -> dict[str, bool]:
+    return guard.among(shard.ids())
 
 
 def returned_error() -> DamagedStoreError:

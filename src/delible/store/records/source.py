@@ -1,5 +1,6 @@
 """Data that a verb was given, with how to read it."""
 
+from dataclasses import replace
 from typing import Any
 
 from delible.readers.reading import Reading
@@ -11,12 +12,23 @@ from delible.table.schema import Schema
 class Source:
     def __init__(self, data: Any, id: str | None, skip_blank_ids: bool, reading: Reading | None) -> None:
         self.id, self.skip_blank_ids = None if id is None else str(id), skip_blank_ids
-        self._data, self._reading = data, reading or Reading()
+        self.data, self.reading = data, reading or Reading()
 
-    def infer(self, choices: Choices, resources: Resources) -> Incoming:
-        """For a first fit, which has no schema yet."""
+    def infer(self, choices: Choices, resources: Resources, earlier: Schema | None = None) -> Incoming:
+        """For a fit that has no schema yet. The columns of an `earlier` one keep their kinds."""
         named = [self.id, choices.target, *(choices.columns or ()), *choices.exclude, *choices.kinds]
         intake = self._intake([name for name in named if name is not None], resources)
+        if earlier and intake.headers:
+            find = intake.headers[0].find
+            used = {find(name) for name in (intake.headers[0].names if choices.columns is None else choices.columns)}
+            used -= {
+                None,
+                *map(
+                    find, [self.id or "", earlier.target or "", choices.target or "", *choices.exclude, *choices.kinds]
+                ),
+            }
+            kinds = {name: kind for name, kind in earlier.kinds.items() if find(name) in used}
+            choices = replace(choices, kinds={**kinds, **choices.kinds})
         return intake.infer(self.id, choices, self.skip_blank_ids)
 
     def id_column(self, schema: Schema) -> str | None:
@@ -30,4 +42,4 @@ class Source:
         return intake.conform(self.id_column(schema), schema, self.skip_blank_ids, schema.target)
 
     def _intake(self, wanted: list[str], resources: Resources) -> Intake:
-        return Intake(self._data, wanted, self._reading, resources.executor, resources.memory)
+        return Intake(self.data, wanted, self.reading, resources.executor, resources.memory)

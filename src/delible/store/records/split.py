@@ -3,7 +3,7 @@
 Shards are prefixes of one hash. So under another number of them, a shard is a part of one, or a run of whole ones.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from delible.disk import replacing
 from delible.errors import InputError
-from delible.evidence.watch import Watch
+from delible.evidence.guard import Guard
 from delible.exact.ids import TEXT
-from delible.messages import counted, listed, notify
+from delible.messages import counted, notify
+from delible.readers.arrays import count_texts
 from delible.store.files.shards import ShardFile, shard_of
 from delible.store.records.table import Resources
 from delible.table.intake import Incoming, Part
@@ -73,32 +75,44 @@ def _overlapping(number: int, count: int, others: int) -> range:
     return range(first, max(first + 1, (number + 1) * others // count))
 
 
+class Met(NamedTuple):
+    """The barred people among incoming records."""
+
+    exactly: dict[str, bool]  # False for an id that is only another form of a barred one
+    rows: Counter[str]
+
+    def take(self, other: "Met") -> None:
+        self.exactly.update(other.exactly)
+        self.rows.update(other.rows)
+
+
 def split_incoming(
-    incoming: Incoming, shards: int, staging: Path, resources: Resources, watch: Watch | None = None
-) -> tuple[ShardSplit, dict[str, bool]]:
-    """Read the incoming records. Also returns those of their ids that are barred, as `Watch.among` does."""
-    shares, rows, erased = defaultdict(list), 0, dict[str, bool]()
-    task = partial(_split_part, shards, None if incoming.resident else staging, watch)
+    incoming: Incoming, shards: int, staging: Path, resources: Resources, guard: Guard
+) -> tuple[ShardSplit, Met]:
+    """Read the incoming records, once. Also returns the barred people among them."""
+    shares, rows, erased = defaultdict(list), 0, Met({}, Counter())
+    task = partial(_split_part, shards, None if incoming.resident else staging, guard)
     for placed, count, found in resources.executor.map(task, incoming.parts, "Reading"):
         for number, share in placed:
             shares[number].append(share)
         rows += count
-        erased.update(found)
+        erased.take(found)
+    incoming.parts.clear()  # each form of the records is freed before the next is made
     if rows != incoming.rows:
         raise InputError("The data changed while it was being read. Try again when it is complete.")
     return ShardSplit(shards, shares), erased
 
 
-def _split_part(
-    shards: int, spill: Path | None, watch: Watch | None, part: Part
-) -> tuple[list[tuple[int, Share]], int, dict[str, bool]]:
+def _split_part(shards: int, spill: Path | None, guard: Guard, part: Part) -> tuple[list[tuple[int, Share]], int, Met]:
     placed: list[tuple[int, Share]] = []
-    rows, erased = 0, dict[str, bool]()
+    rows, erased = 0, Met({}, Counter())
     for number, records in enumerate(_enlarged(part.records())):
         own = _by_shard(records, shards)
         placed += zip(own, spilled(list(own.values()), spill, f"{part.number}-{number}"), strict=True)
-        if watch:
-            erased |= watch.among(records[0])
+        if found := guard.among(records[0]):
+            erased.take(
+                Met(found, Counter(count_texts(records[0].filter(pc.is_in(records[0], pa.array(found, TEXT))))))
+            )
         rows += len(records)
     return placed, rows, erased
 
@@ -147,8 +161,12 @@ def _fetched(share: Share) -> pa.RecordBatch:
         return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(share[1])
 
 
-def remark_on_erased(erased: dict[str, bool], where: str, who: str, advice: str) -> None:
-    if ids := sorted(id_ for id_, exactly in erased.items() if exactly):
-        notify(f"{where} {counted(len(ids), 'person', 'people')} whom {who} erased: {listed(ids)}. {advice}")
-    if ids := sorted(id_ for id_, exactly in erased.items() if not exactly):
-        notify(f"{where} {listed(ids)}: in another form, ids that {who} erased.")
+def remark_on_erased(erased: Mapping[str, bool], what: str, advice: str) -> None:
+    """It names nobody, since notices end up in job logs."""
+    if exactly := sum(erased.values()):
+        notify(f"{what} {counted(exactly, 'person', 'people')} who had been erased. {advice}")
+    if alike := len(erased) - exactly:
+        notify(
+            f"{what} {counted(alike, 'id')} that only in form {'differs' if alike == 1 else 'differ'} from an erased "
+            "one."
+        )

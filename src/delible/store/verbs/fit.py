@@ -1,30 +1,38 @@
-"""A store's first fit: from the user's choices to its settings, and to its files."""
+"""`fit` and `refit`: from the user's choices to its settings, and to its files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from delible.errors import InputError
+from delible.evidence.guard import Guard
 from delible.exact.partitions import part_count
-from delible.messages import listed, quoted, setting
+from delible.messages import counted, listed, notify, quoted, setting
 from delible.readers.chunk import fold
 from delible.store.describe import profiles
-from delible.store.files.opened import Served
 from delible.store.files.rebuild import fitted
-from delible.store.files.snapshot import new_model
-from delible.store.files.transaction import created
+from delible.store.files.snapshot import Snapshot, new_model
+from delible.store.files.transaction import StoreTransaction
 from delible.store.models import FAMILIES, family_of
 from delible.store.records.edit import Edit, build_table
+from delible.store.records.search import find_held
 from delible.store.records.settings import StoreSettings
 from delible.store.records.source import Source
 from delible.store.records.split import remark_on_erased, split_incoming
 from delible.store.records.table import Resources
+from delible.store.verbs.add import remark_on_skipped, to_skip
 from delible.table.encoding import SCALES
 from delible.table.intake import Choices, Incoming
 from delible.table.schema import Schema
 
 _OF_ANY_MODEL = {"algorithm", "columns", "exclude", "kinds", "task"}
+_GO_WITH = {
+    "algorithm": ["options"],
+    "target": ["task", "options"],
+    "task": ["options"],
+    "k": ["profiles"],
+    "profiles": ["k", "n_init"],
+}
 
 
 class Chosen(NamedTuple):
@@ -32,6 +40,8 @@ class Chosen(NamedTuple):
 
     algorithm: str
     given: dict[str, Any]
+    earlier: StoreSettings | None = None  # at a refit
+    keeps: frozenset[str] = frozenset()  # its settings by column, which stay for the columns that do
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Chosen":
@@ -49,6 +59,28 @@ class Chosen(NamedTuple):
             raise InputError(f"Every run would start from the same profiles, so leave out {setting('n_init')}.")
         return cls(algorithm, given)
 
+    @classmethod
+    def changing(cls, old: StoreSettings, given: dict[str, Any]) -> "Chosen":
+        """A store's own settings, but for those that are given, and those that go with them."""
+        schema, model = old.schema, old.model
+        own = {name: model.get(name) for name in ("algorithm", "seed", "max_iter", "n_init", "options")}
+        own |= {"k": model.get("n_clusters"), "target": schema.target, "task": schema.task if schema.target else None}
+        own |= {"scale": old.scale if "scale" in family_of(old.algorithm).TAKES else None}
+        stale = {name for changed in given if given[changed] != own.get(changed) for name in _GO_WITH.get(changed, ())}
+        if "target" in given and not schema.target:
+            stale.add("algorithm")
+        own = {name: value for name, value in own.items() if value is not None and name not in stale}
+        own["algorithm"] = algorithm = given.get("algorithm") or own.get("algorithm", "forest")
+        takes = family_of(algorithm).TAKES if algorithm in FAMILIES else frozenset()
+        own = {
+            name: value for name, value in own.items() if name in {"algorithm", *takes, *["task"] * ("target" in takes)}
+        }
+        if isinstance(given.get("options"), Mapping):
+            given = given | {"options": (own.get("options") or {}) | dict(given["options"])}
+        return cls.of(own | given)._replace(
+            earlier=old, keeps=frozenset({"log", "profiles"} & takes - stale - given.keys())
+        )
+
     def choices(self) -> Choices:
         given = self.given
         columns, target = _names(given["columns"]) if "columns" in given else None, given.get("target")
@@ -57,7 +89,19 @@ class Chosen(NamedTuple):
 
     def settings(self, incoming: Incoming, resources: Resources) -> StoreSettings:
         given, schema = self.given, replace(incoming.schema, target=incoming.target)
-        schema, starts = replace(schema, logged=_logged(_names(given.get("log", ())), schema)), None
+        starts = None
+        if old := self.earlier:
+            same = {name for name, kind in schema.inputs.kinds.items() if old.schema.kinds.get(name) == kind}
+            given = given | ({"log": sorted(same & set(old.schema.logged))} if "log" in self.keeps else {})
+            if "profiles" in self.keeps and old.profiles:
+                starts = old.profiles | {
+                    "values": {name: one for name, one in old.profiles["values"].items() if name in same}
+                }
+                if not starts["values"]:
+                    raise InputError(
+                        f"No column of the profiles is left. Give new {setting('profiles')}, or {setting('k')}."
+                    )
+        schema = replace(schema, logged=_logged(_names(given.get("log", ())), schema))
         if "profiles" in given:
             starts = profiles.read_profiles(given["profiles"], schema, resources)
             if given.get("k", count := len(starts["names"])) != count:
@@ -85,24 +129,74 @@ def _logged(names: list[str], schema: Schema) -> tuple[str, ...]:
     return tuple(sorted({name if name in numbers else spelled[fold(name)] for name in names}))
 
 
-def fit(root: Path, source: Source, how: Chosen | Served, resources: Resources) -> None:
-    """`how` is the user's choices, or another store to take the settings from."""
+def read(source: Source, how: Chosen | StoreSettings, resources: Resources) -> tuple[StoreSettings, Incoming]:
+    """`how` is the user's choices, or another store's settings."""
     if isinstance(how, Chosen):
-        incoming = source.infer(how.choices(), resources)
-        settings, watch = how.settings(incoming, resources), None
+        incoming = source.infer(how.choices(), resources, how.earlier.schema if how.earlier else None)
+        how = how.settings(incoming, resources)
     else:
-        settings = how.snapshot.settings
-        incoming = source.conform(settings.schema, resources)
-        watch = how.watch() if source.id_column(settings.schema) else None
-    model, rows = new_model(settings), incoming.rows
-    model.check_room(rows, resources)
-    with created(root, resources) as transaction, transaction.staging() as staging:
-        transaction.log.create_key(staging)
-        split, erased = split_incoming(incoming, part_count(rows), staging, resources, watch)
-        del incoming  # each form of the records is freed before the next is made
-        table = build_table(settings, [], Edit(rows, incoming=split), staging, resources)
+        incoming = source.conform(how.schema, resources)
+    new_model(how).check_room(incoming.rows, resources)
+    return how, incoming
+
+
+def fit(
+    transaction: StoreTransaction,
+    settings: StoreSettings,
+    incoming: Incoming,
+    guard: Guard,
+    old: Snapshot | None = None,
+    like: Guard | None = None,
+) -> tuple[Snapshot, int]:
+    """Install a fresh fit without those whom `guard` bars, and count them. Those whom `like` bars get a notice."""
+    resources, log, rows, model = transaction.resources, transaction.log, incoming.rows, new_model(settings)
+    with transaction.staging() as staging:
+        if not old:
+            log.create_key(staging)
+        split, met = split_incoming(incoming, part_count(rows), staging, resources, guard)
+        skipped = to_skip(old.table, met, resources) if old else met.exactly
+        table = build_table(settings, [], Edit.adding(rows, split, met, skipped), staging, resources)
         del split
+        kept = find_held(table.shards, like or Guard(), resources)
+        transaction.distrust()
         snapshot = fitted(model, table, resources)
         model.remark_on_fit(table)
-        transaction.commit(transaction.log.draft("fit", snapshot.counts()), snapshot, staging)
-    remark_on_erased(erased, "The new store holds", "the other store", "Forget them here too, or delete this store.")
+        facts = snapshot.counts() | ({"skipped_erased": len(skipped)} if skipped else {})
+        # A new store starts with a copy of the lists that are under its key, so that they outlive their register.
+        own = next((one for one in [*guard.watches, *(guard.values or ())[:1]] if not old and one.key == log.key), None)
+        names, forms = (own.barred.pseudonyms() * (not guard.values), own.forms.pseudonyms()) if own else ([], [])
+        transaction.commit(log.draft_named("refit" if old else "fit", facts, names, forms), snapshot, staging)
+    remark_on_skipped(skipped)
+    remark_on_erased(
+        kept, "The new store holds, going by the other store's log,", "Forget them here too, or delete this store."
+    )
+    return snapshot, len(skipped)
+
+
+def refit(
+    transaction: StoreTransaction,
+    source: Source,
+    given: dict[str, Any],
+    like: StoreSettings | None,
+    guard_for: Callable[[str | None], Guard],
+) -> dict[str, Any]:
+    old, resources = transaction.snapshot(need_key=True), transaction.resources
+    schema, stored = old.settings.schema, source.data is None
+    if stored:
+        if source.id not in (None, schema.id):
+            raise InputError(f"Another {setting('id')} needs the data that has it.")
+        source = Source(
+            old.table.records(resources).select([schema.id_name, *schema.kinds]), schema.id_name, False, None
+        )
+    elif not like:
+        source.id = source.id_column(schema)
+    settings, incoming = read(source, like or Chosen.changing(old.settings, given), resources)
+    if stored:
+        settings = replace(settings, schema=replace(settings.schema, id=schema.id))
+    if schema.id and not settings.schema.id:
+        raise InputError("The other store's ids are row numbers, so the erased could not be kept out.")
+    new, skipped = fit(transaction, settings, incoming, guard_for(settings.schema.id), old)
+    for verb, one, other in (("gained", settings.schema, schema), ("lost", schema, settings.schema)):
+        if names := [name for name in one.kinds if name not in other.kinds]:
+            notify(f"The store {verb} {counted(len(names), 'column')}: {listed(names, 20)}.")
+    return new.status() | {"skipped_erased": skipped}

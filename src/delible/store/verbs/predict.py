@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.errors import InputError
-from delible.evidence.watch import Watch
+from delible.evidence.guard import Guard
 from delible.exact.ids import TEXT
 from delible.messages import counted, notify, quoted, setting
 from delible.store.files.shards import ShardFile, canonical
 from delible.store.files.snapshot import Snapshot
 from delible.store.models.protocol import Predictor
+from delible.store.records.edit import rows_without
 from delible.store.records.source import Source
 from delible.store.records.split import joined, remark_on_erased
 from delible.store.records.table import Resources
@@ -57,16 +58,20 @@ def _moved_in(old: Predictor, new: Predictor, layout: pa.Schema, shard: ShardFil
     return both.filter(pc.not_equal(both[1], both[2]).fill_null(True))
 
 
-def predict_source(predictor: Predictor, source: Source, watch: Watch | None, resources: Resources) -> OutputRows:
+def predict_source(predictor: Predictor, source: Source, guard: Guard, skip: bool, resources: Resources) -> OutputRows:
     schema, intake = predictor.schema, source.intake(predictor.schema, resources)
     id_column, id_name = source.id_column(schema), source.id or schema.id_name
     if source.id is None and schema.id and not intake.has_column(schema.id):
         notify(f"The data has no column {quoted(schema.id)}, so the output has row numbers. See {setting('id')}.")
         id_column, id_name = None, "row"
+    if skip and id_column is None:
+        raise InputError(
+            f"Without ids, erased people cannot be told from others. Name their column with {setting('id')}."
+        )
     parts, layout = intake.conform(id_column, schema, source.skip_blank_ids).parts, _layout(id_name, predictor.outputs)
-    task = partial(_predict_part, predictor, layout, watch if id_column else None)
+    task = partial(_predict_part, predictor, layout, guard if id_column else Guard(), skip)
     groups = [[part] for part in parts] if predictor.ROW_BY_ROW else [parts]
-    return OutputRows(layout, _with_remarks(resources.executor.map(task, groups, "Predicting")))
+    return OutputRows(layout, _with_remarks(resources.executor.map(task, groups, "Predicting"), skip))
 
 
 class _Predicted(NamedTuple):
@@ -75,22 +80,22 @@ class _Predicted(NamedTuple):
     erased: dict[str, bool]
 
 
-def _predict_part(predictor: Predictor, layout: pa.Schema, watch: Watch | None, parts: list[Part]) -> _Predicted:
+def _predict_part(predictor: Predictor, layout: pa.Schema, guard: Guard, skip: bool, parts: list[Part]) -> _Predicted:
     done = _Predicted([], Counter(), {})
     batches: Iterable[pa.RecordBatch] = (records for part in parts for records in part.records())
     if not predictor.ROW_BY_ROW:
         batches = [canonical(joined(every))] if (every := list(batches)) else []
     for records in batches:
+        done.erased.update(erased := guard.among(records[0]))
+        records = rows_without(records, pa.array(erased, TEXT)) if skip and erased else records
         done.batches.append(_predicted(predictor, layout, records))
         for name, labels in predictor.categories.items():
             column = records[name]
             done.unknown[name] += int((label_places(column, labels) == len(labels)).sum()) - column.null_count
-        if watch:
-            done.erased.update(watch.among(records[0]))
     return done
 
 
-def _with_remarks(parts: Iterable[_Predicted]) -> Iterator[pa.RecordBatch]:
+def _with_remarks(parts: Iterable[_Predicted], skip: bool) -> Iterator[pa.RecordBatch]:
     unknown, erased = Counter[str](), dict[str, bool]()
     for part in parts:
         unknown += part.unknown
@@ -98,4 +103,7 @@ def _with_remarks(parts: Iterable[_Predicted]) -> Iterator[pa.RecordBatch]:
         yield from part.batches
     for name, count in unknown.items():
         notify(f"Column {quoted(name)}: a category that the model lacks counts as a blank in {counted(count, 'row')}.")
-    remark_on_erased(erased, "The data and the output hold", "the store", "Remove them at their source.")
+    advice = (
+        "The data's source still holds them." if skip else f"To leave them out, give {setting('skip_erased', True)}."
+    )
+    remark_on_erased(erased, "Left out" if skip else "The data and the output hold", advice)

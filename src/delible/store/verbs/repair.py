@@ -1,13 +1,16 @@
 """`repair`: make all derived files again from the records, and carry out the log's erasures again on those."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from delible.errors import DamagedStoreError, MissingKeyError, StoreError
 from delible.evidence.barred import Barred
+from delible.evidence.history import History
 from delible.evidence.log import Log
-from delible.evidence.mending import Mending, mend_log
+from delible.evidence.mending import Mending
+from delible.evidence.remedies import Remedies
 from delible.exact.partitions import part_count
 from delible.messages import counted, listed, notify
 from delible.store.files.layout import StoreFolder
@@ -22,8 +25,10 @@ from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources, Table
 
 
-def repair(transaction: StoreTransaction) -> dict[str, Any]:
-    """The transaction holds the lock, and has not recovered."""
+def repair(
+    transaction: StoreTransaction, remedies: Remedies, vouched: Callable[[History], int] = lambda _: 0
+) -> dict[str, Any]:
+    """The transaction has not recovered. `vouched` counts the requests that the log lacks and a register has."""
     folder, resources = transaction.folder, transaction.resources
     with suppress(DamagedStoreError, MissingKeyError):
         transaction.recover()
@@ -34,7 +39,10 @@ def repair(transaction: StoreTransaction) -> dict[str, Any]:
     stored = _records(folder, settings, manifest, resources)
     new_model(settings).check_room(stored.summary.rows, resources)
     with transaction.staging() as staging:
-        mending = mend_log(transaction.log, staging)
+        mending = remedies.mend(transaction.log, staging)
+        mending = remedies.concluded(
+            mending._replace(doubt=[]) if len(mending.doubt) <= vouched(mending.history) else mending
+        )
         back, new = _without(mending.barred, transaction, settings, stored, staging)
         fingerprints = {new.fingerprint, *([manifest.fingerprint] if manifest else [])}
         restored = mending.ends_at(fingerprints, new.counts()) is False
@@ -90,9 +98,19 @@ def _records(folder: StoreFolder, settings: StoreSettings, manifest: Manifest | 
             fault = error
     with suppress(DamagedStoreError):
         table = _in_order(read_table(settings, paths, resources)) if (paths := folder.record_files()) else None
-        if table and table.summary.rows == Log(folder.root / "log").last["rows"]:
+        if table and _is_logged(Log(folder.root / "log"), settings, table, resources):
             return table
     raise fault
+
+
+def _is_logged(log: Log, settings: StoreSettings, table: Table, resources: Resources) -> bool:
+    """By the last entry's count or, if that is damaged too, by the state that the head binds."""
+    with suppress(DamagedStoreError):
+        return table.summary.rows == log.last["rows"]
+    head = log.signed_head()
+    return bool(
+        head and head.binds({"seal": head.seal}, fitted(new_model(settings), table, resources).fingerprint, log.key)
+    )
 
 
 def _in_order(files: Table) -> Table | None:

@@ -1,6 +1,7 @@
 """`update`: give each person in the data exactly those rows, and write nothing for the unchanged."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,61 +10,53 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.errors import InputError
-from delible.evidence.watch import Watch
+from delible.evidence.guard import Guard
 from delible.exact.partitions import part_count
-from delible.messages import counted, listed, notify, setting
+from delible.messages import setting
+from delible.store.describe.shifts import Limits
 from delible.store.files.shards import canonical
 from delible.store.files.snapshot import Snapshot
 from delible.store.files.transaction import StoreTransaction
-from delible.store.records.edit import Edit, ShardTask, rows_of, rows_without
-from delible.store.records.search import locate, returned_error
-from delible.store.records.split import IDS, ShardSplit, Share, spilled, split_incoming
+from delible.store.records.edit import Edit, ShardTask, edit_table, rows_of, rows_without
+from delible.store.records.split import IDS, NOTHING, ShardSplit, Share, spilled, split_incoming
 from delible.store.records.table import Resources, Table
-from delible.store.verbs.add import remark_on_change
+from delible.store.verbs.add import remark_on_change, remark_on_skipped, to_skip
 from delible.table.intake import Incoming
 
 _COUNTS = ("updated", "added", "unchanged", "dropped")
 
 
-def update(transaction: StoreTransaction, old: Snapshot, incoming: Incoming, complete: bool) -> dict[str, Any]:
+def update(
+    transaction: StoreTransaction,
+    old: Snapshot,
+    incoming: Incoming,
+    guard: Guard,
+    complete: bool,
+    limits: Limits,
+    dry_run: bool,
+) -> dict[str, Any]:
     if complete and not incoming.rows:
         raise InputError(
             f"The data has no rows, as after a failed export, and {setting('complete', True)} would drop everyone."
         )
-    history, resources, new = transaction.log, transaction.resources, old
+    resources, new = transaction.resources, old
     with transaction.staging() as staging:
         shards, spill = max(len(old.table.shards), part_count(incoming.rows)), None if incoming.resident else staging
-        split, erased = split_incoming(incoming, shards, staging, resources, Watch.of(history))
-        del incoming  # each form of the records is freed before the next is made
-        skipped = _to_skip(old.table, erased, resources)
+        split, met = split_incoming(incoming, shards, staging, resources, guard)
+        skipped = to_skip(old.table, met, resources)
         edit, counts = _differences(old.table, split, skipped, complete, spill, resources)
         del split
         counts["skipped_erased"] = len(skipped)
         if counts["updated"] or counts["added"] or counts["dropped"]:
             old.model.check_room(old.table.summary.rows + edit.rows, resources)
-            new = transaction.edited(old, edit, staging)
-            transaction.commit(history.draft("update", counts | new.counts()), new, staging)
-    _remark(counts, skipped, erased)
+            table, change, _ = edit_table(old, edit, staging, resources)
+            limits.check(old.table.summary, table.summary, counts["dropped"])
+            if not dry_run:
+                new = transaction.advance(old, table, change)
+                transaction.commit(transaction.log.draft("update", counts | new.counts()), new, staging)
+    remark_on_skipped(skipped)
     remark_on_change(old, new)
-    return new.status() | counts
-
-
-def _to_skip(table: Table, erased: dict[str, bool], resources: Resources) -> list[str]:
-    """Nobody watches a daily update, so an erased id in another form is kept out too, unless it is stored already."""
-    stored, _ = locate(table, sorted(erased), resources)
-    if any(erased[id_] for id_ in stored):
-        raise returned_error()
-    return sorted(erased.keys() - stored.keys())
-
-
-def _remark(counts: dict[str, int], skipped: list[str], erased: dict[str, bool]) -> None:
-    if exact := [id_ for id_ in skipped if erased[id_]]:
-        people = counted(len(exact), "person", "people")
-        notify(f"Skipped {people} who had been erased: {listed(exact)}. The data's source still holds them.")
-    if alike := [id_ for id_ in skipped if not erased[id_]]:
-        notify(f"Skipped {listed(alike)}: erased ids in another form. If they are other people, `add` them.")
-    if counts["dropped"] > counts["updated"] + counts["unchanged"]:
-        notify("Most of the store's people were dropped. Check that the data is whole, and its ids' form.")
+    return new.status() | counts | {"dry_run": dry_run}
 
 
 class _Difference(NamedTuple):
@@ -73,10 +66,10 @@ class _Difference(NamedTuple):
 
 
 def _differences(
-    table: Table, split: ShardSplit, skipped: list[str], complete: bool, spill: Path | None, resources: Resources
+    table: Table, split: ShardSplit, skipped: Iterable[str], complete: bool, spill: Path | None, resources: Resources
 ) -> tuple[Edit, dict[str, int]]:
     shards = split.shards
-    splits = ShardSplit.of_files(table.shards), ShardSplit.of_ids(skipped, shards), split
+    splits = ShardSplit.of_files(table.shards), NOTHING, split, ShardSplit.of_ids(list(skipped), shards)
     numbers = [number for number in range(shards) if complete or number in split.shares]
     tasks = [ShardTask(*(one.gathering(number, shards) for one in splits)) for number in numbers]
     compare = partial(_compare, table.schema.arrow, complete, spill)
@@ -88,8 +81,7 @@ def _differences(
 
 
 def _compare(layout: pa.Schema, complete: bool, spill: Path | None, task: ShardTask) -> _Difference:
-    """Here the task's `leaving` are the ids to skip in the incoming records."""
-    given = canonical(rows_without(task.incoming.records(layout), task.leaving.records(IDS)[0]))
+    given = canonical(task.records_in(layout))
     stored = task.stored.records(layout)
     stored = canonical(stored) if complete else canonical(rows_of(stored, given[0]))
     same = _unchanged(stored, given)

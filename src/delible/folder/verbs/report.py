@@ -1,13 +1,19 @@
 """The plain data that a store's pages are drawn from. Their modules load matplotlib, so only when they are needed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
+from delible.errors import StoreError
 from delible.evidence.checks import Inspected, spans
 from delible.evidence.outcome import Verification
+from delible.folder.folder import Folder
+from delible.folder.loose import uncovered
 from delible.folder.members.protocol import Member
 from delible.folder.members.store import claims_of
+from delible.folder.pending import outstanding
+from delible.folder.verbs.status import requests_of
 from delible.store.files.snapshot import Snapshot
 from delible.store.files.transaction import StoreTransaction
 from delible.store.verbs.show import show
@@ -18,10 +24,22 @@ def model_page(transaction: StoreTransaction, snapshot: Snapshot) -> str:
     return resolve_name(snapshot.model.PAGE)(shown, log.history().shown(), log.barred.size, claims_of(snapshot))
 
 
-def evidence_page(result: Verification, members: Sequence[Member], found: dict[str, Inspected], title: str) -> str:
+def evidence_page(result: Verification, members: Sequence[Member], found: dict[str, Inspected], folder: Folder) -> str:
     from delible.report import evidence
 
-    return evidence.evidence_page(result, [_facts(one.name or title, one, found[one.name]) for one in members])
+    register = None
+    with suppress(StoreError):  # which a failed check reports
+        if folder.register and folder.is_whole:
+            register = requests_of(folder.register) | {
+                "pending": outstanding(folder),
+                "key": folder.register.log.key.public_pem(),
+            }
+            register |= {
+                "entries": folder.register.history.shown(),
+                "unchecked": spans(folder.register.history.given_up()),
+            }
+    facts = [_facts(one.name or folder.path.name, one, found[one.name]) for one in members]
+    return evidence.evidence_page(result, facts, register, uncovered(folder))
 
 
 def _facts(name: str, member: Member, inspected: Inspected) -> dict[str, Any]:

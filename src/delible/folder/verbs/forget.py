@@ -1,20 +1,19 @@
-"""One erasure request, in one member or in a folder of them, from its plan to its receipt."""
+"""`forget` without a register: in one member, or in some of a folder's, from its plan to its receipt."""
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from delible.disk import json_bytes, output
 from delible.evidence import receipts
-from delible.evidence.absence import describe_twins
 from delible.evidence.entries import Entry
 from delible.evidence.outputs import existing_receipt, occupied
 from delible.evidence.receipts import Receipt
 from delible.exact.spellings import other_forms
-from delible.folder.members.protocol import ALONE, Member
+from delible.folder.members.protocol import ALONE, LoggedMember
 from delible.folder.plan import Plan, plan
 from delible.messages import VerbResult, listed, notify
 
@@ -26,14 +25,23 @@ class Request(NamedTuple):
     ignore_missing: bool = False
     dry_run: bool = False
     name_people: bool = False
+    by: str | None = None  # the linked column that the ids are values of
+    reason: str | None = None  # why the rows go without the people being barred
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {"request": self.reference, "dry_run": self.dry_run}
+
+    def remark_on_reference(self, people: Iterable[str]) -> None:
+        texts = [text for text in (self.reference, self.reason) if text]
+        if not set(people).isdisjoint([*texts, *re.findall(r"[\w@.+-]{4,}", " ".join(texts))]):
+            notify("The request's reference contains an erased id, and the log keeps references as they are.")
 
 
-def forget(members: Sequence[Member], request: Request) -> VerbResult:
+def forget(members: Sequence[LoggedMember], request: Request) -> VerbResult:
     plans, token = plan(members, request.ids, request.ignore_missing), secrets.token_hex(16)
-    found = {id_ for one in plans for id_ in one.rows}
-    if not found.isdisjoint([request.reference, *re.findall(r"[\w@.+-]{4,}", request.reference or "")]):
-        notify("The request's reference contains an erased id, and the log keeps references as they are.")
-    receipt = _earlier_receipt(request.receipt, request, plans) if request.receipt else None
+    request.remark_on_reference(id_ for one in plans for id_ in one.rows)
+    receipt = earlier_receipt(request, lambda existing: all(covers(existing, request, one) for one in plans))
     dry_run = request.dry_run or bool(receipt)
     folder = {"token": token, "stores": [member.name for member in members]}
     results, parts = dict[str, dict[str, Any]](), list[Receipt]()
@@ -45,7 +53,7 @@ def forget(members: Sequence[Member], request: Request) -> VerbResult:
                 one = one.renewed(request.ids)
                 entry = None if dry_run else _entry(one, request, token)
                 with member.erasing(one.rows, entry) as more:
-                    results[member.name] = member.status() | _counts(one, request) | _about(request) | more
+                    results[member.name] = member.status() | counts_of(one, request) | request.about | more
                     if entry:
                         stated = member.claims() | ({"people": sorted(one.people)} if request.name_people else {})
                         stated |= {} if member.name == ALONE else {"store": member.name, "folder": folder}
@@ -55,16 +63,14 @@ def forget(members: Sequence[Member], request: Request) -> VerbResult:
                         if stream:
                             stream.write(json_bytes(receipt))
                             stream.flush()
-            own = set(one.people)
-            if twins := {id_: alike for id_, alike in one.lookalikes.items() if id_ in own}:
-                notify(member.where + describe_twins(twins))
+            one.remark_on_twins()
     result = VerbResult(results[ALONE] if ALONE in results else _of_folder(plans, results, request))
     result.receipt = receipt
     return result
 
 
 @contextmanager
-def _saying_how_far(done: list[str], member: Member) -> Iterator[None]:
+def _saying_how_far(done: list[str], member: LoggedMember) -> Iterator[None]:
     try:
         yield
     except BaseException:
@@ -73,27 +79,22 @@ def _saying_how_far(done: list[str], member: Member) -> Iterator[None]:
         raise
 
 
-def _counts(part: Plan, request: Request) -> dict[str, Any]:
+def counts_of(part: Plan, request: Request) -> dict[str, Any]:
     return {
         "erased": len(part.rows),
         "rows_removed": sum(part.rows.values()),
         "already_erased": len(part.before),
-        "missing": len(request.ids) - len(part.rows) - len(part.before),
+        "missing": max(0, len(request.ids) - len(part.rows) - len(part.before)),
     }
-
-
-def _about(request: Request) -> dict[str, Any]:
-    return {"request": request.reference, "dry_run": request.dry_run}
 
 
 def _entry(part: Plan, request: Request, token: str) -> Entry:
     """The token tells one request to a folder from another."""
-    status, counts = part.member.status(), _counts(part, request)
-    facts = {"request": request.reference, **counts, "rows": status["rows"] - counts["rows_removed"]}
-    facts |= {"subjects": status["subjects"] - len(part.rows)} | (
-        {} if part.member.name == ALONE else {"folder": token}
-    )
-    return part.member.log.draft("forget", facts, part.people, other_forms(part.people))
+    log, facts = part.member.log, {"request": request.reference, **counts_of(part, request)}
+    facts |= part.member.counts_without(part.rows) | ({} if part.member.name == ALONE else {"folder": token})
+    if request.reason:
+        return log.draft("remove", facts | {"reason": request.reason, "removed": log.key.pseudonyms(part.people)})
+    return log.draft("forget", facts, part.people, other_forms(part.people))
 
 
 def _of_folder(plans: list[Plan], results: dict[str, dict[str, Any]], request: Request) -> dict[str, Any]:
@@ -103,15 +104,18 @@ def _of_folder(plans: list[Plan], results: dict[str, dict[str, Any]], request: R
         "rows_removed": sum(one["rows_removed"] for one in results.values()),
         "already_erased": len(known - erased),
         "missing": len(request.ids) - len(known),
-        **_about(request),
+        **request.about,
+        **{"complete": True, "pending": [], "unmatched": 0},
         "stores": [{"store": name, **result} for name, result in results.items()],
     }
 
 
-def _earlier_receipt(path: Path, request: Request, plans: list[Plan]) -> Receipt | None:
-    """The file's receipt, if it has this reference and covers these people everywhere, so that all is done."""
+def earlier_receipt(request: Request, is_this_one: Callable[[Receipt], bool]) -> Receipt | None:
+    """The receipt in the request's file, if it has this reference and covers these people, so that all is done."""
+    if (path := request.receipt) is None:
+        return None
     existing = existing_receipt(path)
-    if existing is not None and not all(_covers(existing, request, one) for one in plans):
+    if existing is not None and not is_this_one(existing):
         raise occupied(path)
     if request.dry_run:
         notify("A dry run gives no receipt.")
@@ -120,9 +124,14 @@ def _earlier_receipt(path: Path, request: Request, plans: list[Plan]) -> Receipt
     return None if request.dry_run else existing
 
 
-def _covers(receipt: Receipt, request: Request, one: Plan) -> bool:
+def covers(receipt: Receipt, request: Request, one: Plan) -> bool:
     key, history = one.member.log.key, one.member.log.history()
-    own = [part for part in receipts.parts_of(receipt) if not receipts.fault_in(part, key, history, one.fingerprint)]
+    own = [
+        part
+        for whole in receipts.parts_of(receipt)
+        for part in whole.get("stores", [whole])
+        if not receipts.fault_in(part, key, history, one.fingerprint)
+    ]
     if one.rows or one.elsewhere or not own or own[0]["request"] != request.reference:
         return False
     entry = history.sealed[own[0]["entry"]]

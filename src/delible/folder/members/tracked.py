@@ -1,0 +1,109 @@
+"""A model that delible cannot change: one that was trained elsewhere, or an export. The register knows who is in it."""
+
+import hashlib
+from functools import cached_property
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from delible.errors import DamagedStoreError, StoreError
+from delible.evidence.barred import Barred
+from delible.evidence.checks import Inspected
+from delible.evidence.guard import hash_values
+from delible.evidence.outcome import Outcome, check
+from delible.evidence.register import Register
+from delible.evidence.watch import Watch
+from delible.exact.fingerprint import canonical_json
+from delible.exact.ids import TEXT
+from delible.exact.spellings import other_forms
+from delible.folder.members.protocol import Found, Member
+from delible.messages import counted, listed
+
+_STATEMENTS = {
+    "tracked": "A tracked model was trained elsewhere. delible knows only the list of people that its owner declared.",
+    "export": "An export is its store's model at the time, and is replaced by exporting again.",
+}
+
+
+def hash_of(path: Path) -> str:
+    """Of a file, or of the names and contents of a folder's."""
+    if path.is_dir():
+        files = {one.relative_to(path).as_posix(): hash_of(one) for one in path.rglob("*") if one.is_file()}
+        return hashlib.sha256(canonical_json(files)).hexdigest()
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def list_people(register: Register, ids: pa.Array, column: str | None = None) -> Watch:
+    """Their pseudonyms. Ids that are a linked `column`'s values, or emails, can be found by a request for those too."""
+    key, texts = register.log.key, ids.to_pylist()
+    forms = key.pseudonyms(other_forms(texts))
+    values = texts if column else [id_ for id_ in texts if "@" in id_]
+    for name in {column} if column else {"email", *register.columns}:
+        forms += hash_values(key, name, values)
+    return Watch(key, Barred.of(key.pseudonyms(texts)), Barred.of(forms))
+
+
+class TrackedMember(Member):
+    """Its record has its people's `file`, the model's `path` and `hash`, and the last entry that it is `clear` of."""
+
+    def __init__(self, name: str, record: dict[str, Any], register: Register) -> None:
+        self.name, self.record, self.kind, self._register = name, record, record["kind"], register
+        self.path = register.root.parent / record["path"] if record.get("path") else None
+        self.next = (
+            "Export it again, or delete it."
+            if self.kind == "export"
+            else "Train it on filtered data, and track it again."
+        )
+
+    @cached_property
+    def people(self) -> Watch:
+        if "file" not in self.record:
+            raise DamagedStoreError("Its list of people was lost with the register. Track it again.")
+        packed, cut = self._register.load(self.record), 16 * self.record["people"]
+        return Watch(self._register.log.key, Barred(packed[:cut]), Barred(packed[cut:]))
+
+    def locate(self, ids: list[str]) -> Found:
+        """It cannot show a lookalike, so one counts as the person."""
+        return Found(dict.fromkeys(self.people.among(pa.array(ids, TEXT)), 0), {})
+
+    def with_values(self, values: list[str]) -> list[str]:
+        return list(compress(values, self.people.forms.holds(values)))
+
+    def holds_barred(self) -> bool:
+        barred = Watch.of(self._register.log)
+        return bool(self.people.barred.holds(barred.barred.pseudonyms()).any())
+
+    def status(self) -> dict[str, Any]:
+        facts = {"algorithm": self.kind, "guarantee": "exact" if self.kind == "export" else "declared"}
+        return facts | {"subjects": self.record.get("people"), "fingerprint": self.record.get("hash")}
+
+    def verify(self, absent: list[str]) -> Inspected:
+        try:
+            checks = [check("tracked", *self._as_tracked())]
+            if absent:
+                columns, key = self._register.columns, self._register.log.key
+                values = {
+                    one: id_
+                    for name in columns
+                    for one, id_ in zip(hash_values(key, name, absent), absent, strict=True)
+                }
+                held = sorted({*self.locate(absent).rows, *(values[one] for one in self.with_values(list(values)))})
+                checks.append(check("absent", not held, f"Its list has {listed(held) or 'none of the ids'}."))
+        except StoreError as error:
+            checks = [check("tracked", False, str(error))]
+        return Inspected(checks, self.status())
+
+    def _as_tracked(self) -> Outcome:
+        if self.holds_barred():
+            return False, f"Its list has people who are barred. {self.next}"
+        if self.path and self.path.exists() and hash_of(self.path) != self.record["hash"]:
+            return False, f"{self.record['path']} has changed since it was tracked, so it is not known who is in it."
+        file = "Its file is unchanged." if self.path and self.path.exists() else "Its file was not seen."
+        return True, f"Nobody in its list of {counted(self.record['people'], 'person', 'people')} is barred. {file}"
+
+    def claims(self) -> dict[str, Any]:
+        limits = ["Whether a tracked model's list is true, and copies of that model."] * (self.kind == "tracked")
+        return self.status() | {"statement": _STATEMENTS[self.kind], "not_covered": limits}

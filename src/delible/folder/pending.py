@@ -1,0 +1,49 @@
+"""What is outstanding: for each request that some member has not carried out, since when, and what will finish it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from delible.evidence.entries import MARK, Entry
+from delible.folder.folder import Folder
+
+Pending = dict[str, Any]
+MISSING = "The store is not in the folder. Bring it back or, if it was deleted, retire it."
+
+
+def pending_in(member: str, next_: str, request: Entry | None) -> Pending:
+    """Without a request, the member is in doubt for all of them."""
+    return {
+        "request": request and request["request"],
+        "member": member,
+        "since": request and request["time"],
+        "next": next_,
+    }
+
+
+def outstanding(folder: Folder, only: Sequence[Entry] | None = None) -> list[Pending]:
+    """Of all requests, or of `only` these. For those, a store that cannot show that it has done them is pending."""
+    register, pending = folder.require_register(), list[Pending]()
+    requests, standings = register.requests() if only is None else only, folder.standings()
+    doubtful = dict.fromkeys(folder.missing(), MISSING)
+    for store in folder.stores:
+        with folder.noting(store), store.locked():
+            store.status()
+        if store.name in folder.troubles or standings[store.name] == "stranger":
+            doubtful[store.name] = store.next
+        elif standings[store.name] == "behind":
+            mark = store.log.last[MARK]
+            pending += [pending_in(store.name, store.next, one) for one in requests if one["entry"] > mark["entry"]]
+    for name, next_ in doubtful.items():
+        known = [one for one in requests if only is not None or name in one["waiting"]]
+        pending += [pending_in(name, next_, one) for one in known or ([None] if only is None else [])]  # type: ignore[list-item]
+    for model in folder.tracked:
+        known = [one for one in requests if one["entry"] > model.record["clear"] and model.name in one["waiting"]]
+        if only is not None and model.record.get("doubt"):
+            known = list(requests)
+        if not known and model.record.get("doubt") and only is None:
+            pending.append(pending_in(model.name, model.next, {"request": None, "time": model.record["doubt"]}))
+        pending += [pending_in(model.name, model.next, one) for one in known]
+    first = {
+        (one["request"] or one["since"], one["member"]): one for one in reversed(pending)
+    }  # a repeat is the same request
+    return sorted(first.values(), key=lambda one: (one["since"] or "", one["member"]))

@@ -1,0 +1,73 @@
+"""Whom a request means: from ids, or from the values of a link, to all that names those people."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from delible.errors import InputError
+from delible.evidence.guard import hash_values
+from delible.evidence.links import MOST_SHARING, Link, Links
+from delible.evidence.register import Register
+from delible.messages import listed, quoted, setting
+
+
+class People(NamedTuple):
+    ids: list[str]
+    links: list[Link]  # theirs
+    values: dict[str, list[str]]  # by column, those that reach a store whose ids are such values
+    barred: list[str]  # the values that name nobody else
+    unlinked: dict[str, str]  # by value, what was asked for and has no link
+
+
+def resolve(register: Register, links: Links, asked: list[str], by: str | None) -> People:
+    if by is None:
+        return people_of(links, asked, {})
+    if not (column := register.link_named(by)):
+        known = (
+            f"The linked columns are {listed(register.columns)}." if register.columns else "`delible link` makes one."
+        )
+        raise InputError(f"There is no link for {setting('by', by)}. {known}", "no_link")
+    if register.columns[column].get("lost"):
+        raise InputError(f"The links of {quoted(by)} were lost with the register. Run `delible link` again.", "no_link")
+    values = dict(zip(hash_values(register.log.key, column, asked), asked, strict=True))
+    owners = owners_of(links.of_values(values))
+    if crowded := [values[value] for value, ids in owners.items() if len(ids) > MOST_SHARING]:
+        raise InputError(
+            f"More than {MOST_SHARING} ids share {listed(crowded)}, so it cannot be told who is meant. Give their id.",
+            "shared_value",
+        )
+    people = people_of(links, sorted({id_ for ids in owners.values() for id_ in ids}), {column: list(values)})
+    return people._replace(unlinked={value: text for value, text in values.items() if value not in owners})
+
+
+def people_of(links: Links, ids: list[str], asked: dict[str, list[str]]) -> People:
+    """A value that others have too is not barred, or they would be taken for the erased person."""
+    own, meant = links.of_ids(ids), set(ids)
+    owners, values = (
+        owners_of(links.of_values({one.value for one in own})),
+        defaultdict(set, {name: set(some) for name, some in asked.items()}),
+    )
+    barred = {value for some in asked.values() for value in some}
+    for _, column, value in own:
+        if len(owners[value]) <= MOST_SHARING:
+            values[column].add(value)
+        if owners[value] <= meant:
+            barred.add(value)
+    return People(ids, own, {column: sorted(some) for column, some in values.items()}, sorted(barred), {})
+
+
+def owners_of(links: Iterable[Link]) -> dict[str, set[str]]:
+    owners = defaultdict(set)
+    for link in links:
+        owners[link.value].add(link.id)
+    return dict(owners)
+
+
+def linked_values(register: Register, links: Links, texts: list[str]) -> dict[str, list[Link]]:
+    """Those of these texts that are some link's value, as when emails were given as ids."""
+    found = defaultdict(list)
+    for column in register.columns if texts else ():
+        values = dict(zip(hash_values(register.log.key, column, texts), texts, strict=True))
+        for link in links.of_values(values):
+            found[values[link.value]].append(link)
+    return found

@@ -1,0 +1,1 @@
+"""One file for each thing that can be done with a folder."""

@@ -1,0 +1,52 @@
+"""`filter`: a table without the barred, for a pipeline that trains a model elsewhere."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from delible.errors import InputError
+from delible.evidence.guard import Guard
+from delible.evidence.register import column_name
+from delible.exact.ids import TEXT
+from delible.folder.tables import read_people
+from delible.store.records.source import Source
+from delible.store.verbs.add import remark_on_skipped
+from delible.store.verbs.output import OutputRows
+
+
+def filtered(guard: Guard, linked: dict[str, Guard], source: Source, counts: Counter[str]) -> OutputRows:
+    """Every column is kept as it was read. A row also goes if one of its `linked` columns has a barred value."""
+    batches = _batches(guard, linked, source, counts)
+    if (first := next(batches, None)) is None:
+        raise InputError("The data has no rows.")
+    return OutputRows(first.schema, chain([first], batches), records=True)
+
+
+def _batches(guard: Guard, linked: dict[str, Guard], source: Source, counts: Counter[str]) -> Iterator[pa.RecordBatch]:
+    layout, skipped = None, dict[str, bool]()
+    for chunk, ids in read_people(source):
+        barred = guard.among(ids)
+        for name in (name for name in chunk.header.names if column_name(name) in linked):
+            values = chunk.cells(name).categories
+            if found := linked[column_name(name)].among(values):
+                barred |= dict.fromkeys(ids.filter(pc.is_in(values, pa.array(list(found), TEXT))).to_pylist(), True)
+        batch = pa.record_batch(
+            {name: chunk.cells(name).values for name in (layout.names if layout else chunk.header.names)}
+        )
+        layout = layout or batch.schema
+        if len(chunk.header.names) > len(layout):
+            raise InputError(f"{chunk.header.source} has more columns than the first file. Filter each by itself.")
+        kept = batch.filter(pc.invert(pc.is_in(ids, pa.array(list(barred), TEXT)))) if barred else batch
+        skipped |= barred
+        counts["rows_skipped"] += len(batch) - len(kept)
+        try:
+            yield kept if kept.schema == layout else kept.cast(layout)
+        except pa.ArrowException:
+            raise InputError(
+                f"{chunk.header.source} has columns of other types than the first rows. Filter it by itself."
+            ) from None
+    counts["skipped_erased"] = len(skipped)
+    remark_on_skipped(skipped)

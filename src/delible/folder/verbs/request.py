@@ -1,0 +1,284 @@
+"""`forget` on a folder: the register logs the request first, and then each member is erased, or is pending."""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from delible.disk import json_bytes, output, timestamp
+from delible.errors import InputError, StoreError, UnknownIdError
+from delible.evidence.entries import IDS
+from delible.evidence.guard import hash_values
+from delible.evidence.links import Links
+from delible.evidence.receipts import Receipt, fault_in
+from delible.evidence.watch import Watch
+from delible.exact.spellings import other_forms
+from delible.folder.folder import Folder
+from delible.folder.following import reached, store_entry
+from delible.folder.members.store import StoreMember
+from delible.folder.members.tracked import TrackedMember
+from delible.folder.pending import MISSING, Pending, pending_in
+from delible.folder.people import People, linked_values, resolve
+from delible.folder.plan import Plan, check_id_columns, check_unknown, remark_on_id_columns
+from delible.folder.settling import founded, heed_register, settle
+from delible.folder.verbs.forget import Request, counts_of, covers, earlier_receipt, forget
+from delible.folder.verbs.receipt import Part, issue
+from delible.messages import VerbResult, counted, listed, notify, setting
+
+
+class Survey(NamedTuple):
+    """What a request will do, before anything changes."""
+
+    people: People
+    plans: list[Plan]
+    holding: list[TrackedMember]
+    erased: set[str]  # ids and unlinked values alike, as are the next two
+    earlier: set[str]
+    unknown: list[str]
+
+
+def forget_in(folder: Folder, request: Request) -> VerbResult:
+    """A whole folder's request goes through its register, which the first makes. Any other reaches just its stores."""
+    if folder.contents.networks and not folder.is_alone:
+        notify(f"Not reached, since they are networks and not stores: {listed(folder.contents.networks)}.")
+    unfit = folder.is_alone or folder.contents.registers or (len(folder.stores) == 1 and folder.stores[0].is_numbered)
+    if folder.is_whole or not (unfit or folder.register):
+        return _through_register(folder, request)
+    if request.by:
+        folder.require_register()
+    if len(folder.stores) > 1:
+        check_id_columns(folder.stores)
+        remark_on_id_columns(folder.stores)
+    if not request.dry_run:
+        heed_register(folder)
+    result = forget(folder.stores, request)
+    if (
+        others := [str(folder.register.root.parent)]
+        if folder.register
+        else [str(Path(one).parent) for one in folder.contents.registers]
+    ):
+        notify(
+            "No register has this request, so other and later models may take these people in. Send it to "
+            f"{listed(others)} too."
+        )
+    return result
+
+
+def _through_register(folder: Folder, request: Request) -> VerbResult:
+    check_id_columns(folder.stores)
+    with ExitStack() as stack:
+        if first := folder.register is None:
+            if request.by:
+                raise InputError(
+                    f"There is no link for {setting('by', request.by)}. `delible link` makes one.", "no_link"
+                )
+            folder.refuse_orphans()
+            people = People(request.ids, [], {}, [], {})
+            survey = _survey(folder, request, people)  # a request that is refused leaves no register
+        elif not request.dry_run:
+            settle(folder)
+        else:
+            folder.standings()
+        links = Links(folder.register) if folder.register else None
+        if folder.register and links:
+            survey = _survey(folder, request, resolve(folder.register, links, request.ids, request.by))
+        remark_on_id_columns([one for one in folder.stores if not _linked(folder, one)])
+        receipt = earlier_receipt(request, partial(_is_for, folder, request, survey))
+        if request.dry_run or receipt:
+            return _preview(folder, request, survey, receipt)
+        # The file is opened first, so that a bad path stops the request before it starts.
+        stream = request.receipt and stack.enter_context(output(request.receipt))
+        if first:
+            links = Links(stack.enter_context(founded(folder)))
+            settle(folder, enrol=False)
+        assert links
+        result = carry_out(folder, request, survey, links)
+        if stream:
+            stream.write(json_bytes(result.receipt))
+        return result
+
+
+def _linked(folder: Folder, store: StoreMember) -> str | None:
+    return folder.register.link_named(store.id_column) if folder.register else None
+
+
+def look_for(folder: Folder, people: People) -> tuple[list[Plan], list[TrackedMember], set[str]]:
+    """Each usable store's plan; the tracked models that may hold any; and the ids and values that some member has."""
+    plans, holding, held = [], [], set[str]()
+    for store in (one for one in folder.stores if one.name not in folder.troubles):
+        with folder.noting(store), store.locked():
+            if folder.register and (column := _linked(folder, store)):
+                if folder.register.columns[column].get("lost"):
+                    raise InputError(
+                        f"{store.name} is reached by links that were lost. Run `delible link` again.", "no_link"
+                    )
+                plans.append(one := Plan.of(store, reached(folder.register, store, [], people.values)))
+                held.update(hash_values(folder.register.log.key, column, one.rows))
+                plans[-1] = one._replace(lookalikes={})
+            else:
+                plans.append(one := Plan.of(store, people.ids))
+                held.update(one.rows)
+    for model in folder.tracked:
+        try:
+            found = [
+                *model.locate(people.ids).rows,
+                *model.with_values([one for some in people.values.values() for one in some]),
+            ]
+        except StoreError:
+            holding.append(model)
+            continue
+        holding += [model] * bool(found)
+        held.update(found)
+    return plans, holding, held
+
+
+def _survey(folder: Folder, request: Request, people: People) -> Survey:
+    plans, holding, held = look_for(folder, people)
+    register, asked = folder.register, [*people.ids, *people.unlinked]
+    barred, strangers = {id_ for one in plans for id_ in one.before}, set[str]()
+    if register:
+        barred.update(id_ for watch in register.watches() for id_ in watch.barred.among(people.ids, watch.key))
+        barred.update(compress(people.unlinked, register.log.forms.holds(list(people.unlinked))))
+        if barred:
+            names, known = (
+                dict(zip(register.log.key.pseudonyms(people.ids), people.ids, strict=True)),
+                register.strangers(),
+            )
+            strangers = {names.get(name, name) for name in known & {*names, *people.unlinked}}
+    stored = {id_ for one in plans for id_ in one.rows}
+    erased = {one for one in asked if one in stored or (one in held and one not in barred)} | {
+        one.id for one in people.links
+    }
+    earlier = {one for one in asked if one in barred and one not in erased and one not in strangers}
+    unknown = [one for one in asked if one not in erased and one not in earlier]
+    texts = [people.unlinked.get(one, one) for one in unknown]
+    if register and not request.by and (mistaken := linked_values(register, Links(register), texts)):
+        column = next(iter(mistaken.values()))[0].column
+        raise UnknownIdError(
+            f"{listed(mistaken)} is no id, but a linked value. Nothing was erased. Give {setting('by', column)}."
+        )
+    # A store that cannot be read may have them, and must not hold up the request.
+    fault = check_unknown(plans, texts, request.ignore_missing or bool(folder.troubles))
+    if unknown:
+        wanted = set(texts)
+        places = listed([place for place, text in enumerate(request.ids, 1) if text in wanted], 20)
+        barring = "" if request.reason else " They are barred all the same, in case they are in later data."
+        notify(f"{counted(len(unknown), 'id')} matched nobody, at these places in the list: {places}.{barring}")
+    if (
+        doubtful := sorted(
+            {
+                id_
+                for one in plans
+                for asked_for, alike in one.lookalikes.items()
+                if asked_for not in one.people
+                for id_ in alike
+            }
+        )
+        if fault
+        else []
+    ):
+        notify(
+            f"Passed over ids that differ only in form: {listed(doubtful)}. If they are the same people, forget them "
+            "too."
+        )
+    request.remark_on_reference([*stored, *request.ids])
+    return Survey(
+        people,
+        [one if _linked(folder, cast(StoreMember, one.member)) else one.barring(people.ids) for one in plans],
+        holding,
+        erased,
+        earlier,
+        unknown,
+    )
+
+
+def _totals(request: Request, survey: Survey) -> dict[str, Any]:
+    return {
+        "request": request.reference,
+        "erased": len(survey.erased),
+        "rows_removed": sum(sum(one.rows.values()) for one in survey.plans),
+        "already_erased": len(survey.earlier),
+        "missing": len(survey.unknown),
+        "unmatched": len(survey.unknown),
+    }
+
+
+def _waiting(folder: Folder, survey: Survey) -> dict[str, str]:
+    """By member, what will finish it."""
+    stores = dict.fromkeys(folder.troubles, StoreMember.next) | dict.fromkeys(folder.missing(), MISSING)
+    return stores | {one.name: one.next for one in survey.holding}
+
+
+def _result(request: Request, survey: Survey, stores: list[dict[str, Any]], pending: list[Pending]) -> VerbResult:
+    return VerbResult(
+        _totals(request, survey) | request.about | {"complete": not pending, "pending": pending, "stores": stores}
+    )
+
+
+def _of_store(plan: Plan, request: Request, survey: Survey) -> dict[str, Any]:
+    counts = counts_of(plan, request._replace(ids=[*survey.people.ids, *survey.people.unlinked]))
+    return {"store": plan.member.name} | plan.member.status() | counts | request.about
+
+
+def _preview(folder: Folder, request: Request, survey: Survey, receipt: Receipt | None) -> VerbResult:
+    about = {"request": request.reference, "time": receipt.get("time") if receipt else timestamp()}
+    pending = [pending_in(name, next_, about) for name, next_ in _waiting(folder, survey).items()]
+    result = _result(request, survey, [_of_store(one, request, survey) for one in survey.plans], pending)
+    result.receipt = receipt
+    return result
+
+
+def carry_out(folder: Folder, request: Request, survey: Survey, links: Links, met: Sequence[str] = ()) -> VerbResult:
+    """`met` are values that an earlier request barred without a match, and that now have one."""
+    register, people = folder.require_register(), survey.people
+    names = dict(zip(people.ids, register.log.key.pseudonyms(people.ids), strict=True))
+    links.drop(people.ids)
+    facts = _totals(request, survey) | {"folder": secrets.token_hex(16), "values": people.values}
+    facts |= {"waiting": sorted(_waiting(folder, survey))}
+    if request.reason:
+        facts |= {"reason": request.reason, "removed": sorted(names.values())}
+        entry = register.record("remove", facts, links.changes(), followed=True)
+    else:
+        ties = [[register.log.key.pseudonyms([id_])[0], value] for id_, _, value in people.links]
+        matched = [*met, *(names.get(one, one) for one in survey.erased)]
+        facts |= {"strangers": sorted(names.get(one, one) for one in survey.unknown), "ties": sorted(ties)}
+        barred = Watch.of(register.log)
+        facts["met"] = sorted(compress(matched, barred.barred.holds(matched) | barred.forms.holds(matched)))
+        forms = [*people.barred, *register.log.key.pseudonyms(other_forms(people.ids))]
+        entry = register.record("forget", facts, links.changes(), names.values(), forms, followed=True)
+    stores, parts = [], list[Part]()
+    for plan in (one for one in survey.plans if one.member.name not in folder.troubles):
+        store = cast(StoreMember, plan.member)
+        with folder.noting(store), store.locked():
+            plan = plan.renewed(plan.people)
+            register.enrol(store.log, store.name)
+            with store.erasing(plan.rows, own := store_entry(register, store, entry, plan.rows, plan.people)):
+                pass
+            stores.append(_of_store(plan, request, survey))
+            parts.append(Part(store, own, plan.people))
+            plan.remark_on_twins()
+    register.unfinished = False
+    pending = [pending_in(name, next_, entry) for name, next_ in _waiting(folder, survey).items()]
+    for one in pending:
+        notify(f"Pending in {one['member']}. {folder.troubles.get(one['member']) or one['next']}")
+    result = _result(request, survey, stores, pending)
+    result.receipt = issue(folder, entry, parts, pending, [*people.ids] if request.name_people else None)
+    return result
+
+
+def _is_for(folder: Folder, request: Request, survey: Survey, receipt: Receipt) -> bool:
+    register, people = folder.register, survey.people
+    if receipt["format"] < 3 or register is None:
+        return all(covers(receipt, request, one) for one in survey.plans)
+    if (
+        survey.erased
+        or fault_in(receipt, register.log.key, register.history, "")
+        or receipt["request"] != request.reference
+    ):
+        return False
+    entry = register.history.sealed[receipt["entry"]]
+    covered = {*entry[IDS], *entry.get("removed", ()), *(one for some in entry["values"].values() for one in some)}
+    return covered >= {*register.log.key.pseudonyms(people.ids), *people.unlinked}
