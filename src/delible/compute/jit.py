@@ -19,14 +19,13 @@ import numba
 from numba.core import event
 
 import delible
-from delible.compute.linking import LINK_ONLY
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHECK_PINNED = False
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": LINK_ONLY}
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 _PINNING = threading.Lock()
 _PACKAGE = Path(delible.__file__).parent
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -19,12 +19,13 @@ LANES = 8
 #: Any integer as an int64, so that a helper is compiled for one type only.
 as_index: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+_ALIGNMENT = [_I32(4)] if binding.llvm_version_info < (22,) else []  # which masked loads and stores took until then
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.lanes = dtype, 512 // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, lanes: int | None = None) -> None:
+        self.dtype, self.lanes = dtype, lanes or 512 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {self.lanes})")
 
 
 @register_model(Vector)
@@ -52,7 +53,7 @@ def _splat(builder: Any, value: Any, lanes: int) -> Any:
     return _shuffle(builder, first, [0] * lanes)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+def address_of(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     if isinstance(kind, types.Array):
         assert kind.layout == "C"
         array = context.make_array(kind)(context, builder, array).data
@@ -63,7 +64,7 @@ def _place(context: Any, builder: Any, signature: Any, arguments: Any, lanes: in
     """The vector type, address and lane mask that (array, at, count) stand for."""
     array, at, count = arguments[:3]
     vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), lanes)
-    address = builder.bitcast(_address(context, builder, signature.args[0], array, at), vector.as_pointer())
+    address = builder.bitcast(address_of(context, builder, signature.args[0], array, at), vector.as_pointer())
     mask = builder.icmp_signed("<", ir.VectorType(_I64, lanes)(list(range(lanes))), _splat(builder, count, lanes))
     return vector, address, mask
 
@@ -78,7 +79,7 @@ def _loader(lanes: int, result: Callable[[Any], Any]) -> Any:
                     plain, plain_block = builder.load(address, align=4), builder.block
                 with part:
                     name = f"llvm.masked.load.{_suffix(vector)}.p0"
-                    masked = _call(builder, name, vector, address, _I32(4), mask, vector(None))
+                    masked = _call(builder, name, vector, address, *_ALIGNMENT, mask, vector(None))
                     masked_block = builder.block
             loaded = builder.phi(vector)
             loaded.add_incoming(plain, plain_block)
@@ -123,7 +124,7 @@ def store(_: Any, array: Any, at: Any, count: Any, value: Any) -> Any:
             with part:
                 if "+avx512f" in context.codegen().magic_tuple()[2]:
                     name = f"llvm.masked.store.{_suffix(vector)}.p0"
-                    _call(builder, name, ir.VoidType(), lanes, address, _I32(4), mask)
+                    _call(builder, name, ir.VoidType(), lanes, address, *_ALIGNMENT, mask)
                 else:
                     _store_in_pieces(builder, lanes, address, arguments[2])
 
@@ -137,7 +138,7 @@ def transpose4(_: Any, array: Any, starts: Any, column: Any, target: Any, at: An
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def quarter(row: int) -> Any:
             start = builder.add(builder.load(builder.gep(arguments[1], [_I64(row)])), arguments[2])
-            address = _address(context, builder, array, arguments[0], start)
+            address = address_of(context, builder, array, arguments[0], start)
             return builder.load(builder.bitcast(address, ir.VectorType(ir.FloatType(), 4).as_pointer()), align=4)
 
         def join(a: Any, b: Any) -> Any:
@@ -164,7 +165,7 @@ def item(_: Any, array: Any, at: Any) -> Any:
     """One element, without numba's test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments))
+        return builder.load(address_of(context, builder, array, *arguments))
 
     return array.dtype(array, types.int64), emit
 
@@ -174,7 +175,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Ask for a cache line. Any position is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        address = builder.bitcast(address_of(context, builder, array, *arguments), cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
 
     return types.void(array, types.int64), emit
@@ -194,11 +195,16 @@ def stack(_: Any, size: Any, dtype: Any) -> Any:
     return types.CPointer(dtype.instance_type)(size, dtype), emit
 
 
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """A number in every lane."""
-    vector = Vector(types.unliteral(value))
-    return vector(vector.dtype), lambda _c, builder, _s, arguments: _splat(builder, arguments[0], vector.lanes)
+def splatter(lanes: int | None) -> Any:
+    def splat(_: Any, value: Any) -> Any:
+        vector = Vector(types.unliteral(value), lanes)
+        return vector(vector.dtype), lambda _c, builder, _s, arguments: _splat(builder, arguments[0], vector.lanes)
+
+    return intrinsic(splat)
+
+
+#: splat(value): a number in every lane.
+splat = splatter(None)
 
 
 def _lanewise(name: str, builder: Any, *arguments: Any) -> Any:
@@ -224,7 +230,7 @@ def _unary(name: str) -> Any:
     return intrinsic(apply)
 
 
-sqrt, absolute = _unary("sqrt"), _unary("fabs")
+sqrt, absolute, floor = _unary("sqrt"), _unary("fabs"), _unary("floor")
 
 
 @intrinsic

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from delible.compute.jit import inline
-from delible.compute.simd import as_bits, from_bits, if_less
+from delible.compute.simd import as_bits, floor, from_bits, if_less
 from delible.exact.keys import branch
-from delible.forest.lanes import LANES, RANK_SHIFT, floor, load, power_below, rank, splat, store
+from delible.forest.lanes import LANES, RANK_SHIFT, load, power_below, rank, splat, store
 from delible.forest.layout import BLANK, FACTOR, FIRST, HIGH, LOW, OFFSET, ZONE, Draws
 
 _FINEST_RANGE = 2.0**-300  # closer values get no finer grid, which keeps every product finite

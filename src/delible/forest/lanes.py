@@ -9,40 +9,23 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
-from delible.compute.simd import Vector
+from delible.compute.simd import Vector, address_of, splatter
 
 LANES = 4
 #: A value's rank leaves out this many low bits, so that it is a whole number that a float64 holds.
 RANK_SHIFT = 12
-
-
-class _Lanes(Vector):
-    def __init__(self) -> None:
-        self.dtype, self.lanes = types.float64, LANES
-        types.Type.__init__(self, "Lanes")
-
-
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, _F64)
-
-
-_FLOATS = _Lanes()
+_FLOATS, splat = Vector(types.float64, LANES), splatter(LANES)
 _F64, _I64, _I32 = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), ir.IntType(64), ir.IntType(32)))
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data if isinstance(kind, types.Array) else array
-    return builder.gep(data, [at])
 
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, array, *arguments), _F64.as_pointer()), align=8)
+        return builder.load(
+            builder.bitcast(address_of(context, builder, array, *arguments), _F64.as_pointer()), align=8
+        )
 
     return _FLOATS(array, types.int64), emit
 
@@ -53,19 +36,10 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         value = builder.fptosi(arguments[2], _I32) if array.dtype == types.int32 else arguments[2]
-        address = _address(context, builder, array, *arguments[:2])
+        address = address_of(context, builder, array, *arguments[:2])
         builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
 
     return types.void(array, types.int64, _FLOATS), emit
-
-
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_F64(ir.Undefined), arguments[0], _I32.element(0))
-        return builder.shuffle_vector(first, first, _I32(None))
-
-    return _FLOATS(types.float64), emit
 
 
 @intrinsic
@@ -73,22 +47,13 @@ def gather(_: Any, array: Any, at: Any, columns: Any) -> Any:
     """The elements at `at` plus each of a tuple of `columns`, as float64."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        row = _address(context, builder, array, *arguments[:2])
+        row = address_of(context, builder, array, *arguments[:2])
         lanes = ir.VectorType(context.get_value_type(array.dtype), LANES)(ir.Undefined)
         for lane, column in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
             lanes = builder.insert_element(lanes, builder.load(builder.gep(row, [column])), _I32.element(lane))
         return lanes if lanes.type == _F64 else builder.fpext(lanes, _F64)
 
     return _FLOATS(array, types.int64, columns), emit
-
-
-@intrinsic
-def floor(_: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_F64, [_F64]), "llvm.floor.v4f64")
-        return builder.call(function, arguments)
-
-    return _FLOATS(_FLOATS), emit
 
 
 @intrinsic
@@ -122,7 +87,10 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
     """Copy `count` elements, which may overlap, from `source[start]` to `target[to]`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        ends = _address(context, builder, target, *arguments[:2]), _address(context, builder, source, *arguments[2:4])
+        ends = (
+            address_of(context, builder, target, *arguments[:2]),
+            address_of(context, builder, source, *arguments[2:4]),
+        )
         cgutils.raw_memmove(builder, *ends, arguments[4], context.get_abi_sizeof(context.get_data_type(target.dtype)))
 
     return types.void(target, types.int64, source, types.int64, types.int64), emit
@@ -134,6 +102,6 @@ def clear(_: Any, array: Any, start: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         size = _I64.element(context.get_abi_sizeof(context.get_data_type(array.dtype)))
-        cgutils.memset(builder, _address(context, builder, array, *arguments[:2]), builder.mul(arguments[2], size), 0)
+        cgutils.memset(builder, address_of(context, builder, array, *arguments[:2]), builder.mul(arguments[2], size), 0)
 
     return types.void(array, types.int64, types.int64), emit
