@@ -1,6 +1,7 @@
 """Every part of a sample reaches the model, the right person is erased, and the erased stay erased."""
 
 import multiprocessing
+from collections import OrderedDict, namedtuple
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,8 @@ from torch.utils.data import Subset, TensorDataset
 
 from delible import InputError, UnknownIdError, neural
 from delible.neural.commands.loading import open_dataset, open_recipe
+from delible.neural.data.samples import leaves
+from delible.neural.training.calling import placed
 from tests.neural.support import SMALL, digest, points, small
 
 QUICK = replace(SMALL, epochs=1)
@@ -156,3 +159,12 @@ def test_a_recipes_file_serves_workers_that_are_spawned_by_a_daemon(tmp_path, mo
     finally:
         multiprocessing.set_start_method(method, force=True)
     assert multiprocessing.current_process().daemon
+
+
+def test_nested_inputs_are_converted_in_their_own_containers_and_listed_in_order():
+    pair, (values, tokens) = namedtuple("Pair", "values tokens"), points(2).tensors
+    inputs = [OrderedDict(z=pair(values, tokens), a=None), ("text", {"b": values})]
+    moved = placed(inputs, torch.empty(0, dtype=torch.float64))
+    assert [type(one) for one in (moved, *moved, moved[0]["z"])] == [list, OrderedDict, tuple, pair]
+    for nested, dtype in ((moved, torch.float64), (inputs, torch.float32)):
+        assert [getattr(one, "dtype", one) for one in leaves(nested)] == [dtype, torch.int64, None, "text", dtype]

@@ -8,17 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 from torch.utils.data import Subset, TensorDataset, default_collate
 
 from delible.errors import InputError
 from delible.messages import notify
-from delible.neural.data.ids import as_ids, check_dataset, ids_of, own_ids
+from delible.neural.data.ids import check_dataset
 from delible.neural.data.loader import fetch, loaded
-from delible.neural.data.samples import Arguments, Collate, are_indices, collated, doubts, split, stacked
+from delible.neural.data.samples import Arguments, Collate, are_indices, collated, doubts, leaves, split, stacked
 from delible.neural.isolation import reseed, seeded
-
-__all__ = ["Batch", "Examples", "as_ids", "ids_of", "own_ids", "tensor_bytes"]
 
 
 class Batch(NamedTuple):
@@ -109,7 +106,7 @@ class Examples:
         else:
             inputs, label = split(self.dataset[position], self.takes or Arguments())
             labels = default_collate([label])
-        return pytree.tree_leaves([inputs, int(labels.item()) if are_indices(labels) else labels])
+        return leaves([inputs, int(labels.item()) if are_indices(labels) else labels])
 
     def digest(self) -> str:
         return hashlib.sha256("".join(self.digests()).encode()).hexdigest()

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
@@ -139,6 +140,14 @@ def stacked(samples: Sequence[Any], collate: Collate | None, takes: Arguments, l
         raise InputError(
             f"The samples cannot be stacked into a batch. They must be tensors of one shape, or need collate=: {error}"
         ) from None
+
+
+def leaves(inputs: Any) -> list[Any]:
+    """All that nested dicts, lists and tuples hold, in order. Saved digests depend on what counts as nested."""
+    if isinstance(inputs, dict):
+        return leaves(list(inputs.values()))
+    is_nested = type(inputs) in (list, tuple, deque) or hasattr(inputs, "_fields")
+    return [leaf for part in inputs for leaf in leaves(part)] if is_nested else [inputs]
 
 
 def are_indices(labels: Any) -> bool:

@@ -1,6 +1,8 @@
 """Calling a model on a batch, whatever it takes and returns."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
+from copy import copy
 from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,12 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from delible.errors import InputError
 from delible.messages import listed
 from delible.neural.data.examples import Batch
-from delible.neural.data.samples import class_indices
+from delible.neural.data.samples import class_indices, leaves
 from delible.neural.isolation import in_mode, seeded
 
 _GIVES_PROBABILITIES: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
@@ -33,7 +34,13 @@ def anchor_of(model: nn.Module) -> Tensor:
 def placed(inputs: Any, anchor: Tensor) -> Any:
     if isinstance(inputs, Tensor):
         return inputs.to(anchor.device, anchor.dtype if inputs.is_floating_point() else None)
-    return pytree.tree_map_only(Tensor, lambda one: placed(one, anchor), inputs)
+    if isinstance(inputs, dict):
+        inputs = copy(inputs)  # of its own class, which the model may rely on
+        for key, part in list(inputs.items()):
+            inputs[key] = placed(part, anchor)
+    elif type(inputs) in (list, tuple, deque) or hasattr(inputs, "_fields"):
+        return getattr(inputs, "_make", type(inputs))([placed(part, anchor) for part in inputs])
+    return inputs
 
 
 def call(model: nn.Module, inputs: Any) -> Any:
@@ -148,7 +155,7 @@ def check_labels(labels: Tensor, positions: np.ndarray, classes: int) -> None:
 
 def check_inputs(batch: Batch) -> None:
     """For when something has come out as NaN."""
-    for part, values in [*(("input", one) for one in pytree.tree_leaves(batch.inputs)), ("label", batch.labels)]:
+    for part, values in [*(("input", one) for one in leaves(batch.inputs)), ("label", batch.labels)]:
         if isinstance(values, Tensor) and not (finite := values.isfinite()).all():
             by_record = values.shape[:1] == batch.positions.shape
             wrong = ~finite.reshape(len(values), -1).all(1).cpu().numpy() if by_record else slice(None)
