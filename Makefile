@@ -3,15 +3,18 @@ DATA ?= data
 BENCH ?= speed
 BIN := .venv/bin
 
-.PHONY: demo test test-wheel test-oldest lint docs bench
+.PHONY: demo test coverage test-wheel test-oldest lint docs bench
 
 demo: .venv/.has-core
 	$(BIN)/delible demo
 
 test: .venv/.has-dev
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+coverage: .venv/.has-dev
 	$(BIN)/pytest -n 2 --dist loadgroup --cov
 
-test-wheel:
+test-wheel: .venv/.has-dev
 	PYTHON=$(PYTHON) .ci/wheel
 
 # Every dependency at the lower bound that pyproject.toml gives it. It downloads several GB of torch.

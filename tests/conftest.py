@@ -1,4 +1,6 @@
+import gc
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +10,7 @@ from delible.compute import jit
 
 jit.CHECK_PINNED = True
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # idle threads would spin on the other tests' cores
+os.fsync = os.fstat  # No test cuts the power, so none need wait for the disk. Commands run as processes still sync.
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -21,3 +24,36 @@ def store(tmp_path):
     from tests.store.support import customers
 
     return delible.Store.create(tmp_path / "store", customers(), id="id", k=3)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """The one Dask cluster, with at least one worker."""
+    from tests.dask_cluster import Cluster
+
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
+        cluster.resize(1)
+        yield cluster
+
+
+def turn(item):
+    """One process compiles every kernel while the other runs tests that need none, so that each is compiled once."""
+    if "cluster" in item.fixturenames:
+        return 3 if item.get_closest_marker("ends_the_cluster") else 2
+    if item.name == "test_every_kernel_is_compiled":
+        return 0
+    return 1 if item.path.parent.name in ("audit", "neural") or item.get_closest_marker("generic_processor") else 4
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(items):
+    items.sort(key=turn)
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("dask"))
+
+
+def pytest_collection_finish():
+    """What torch and the rest import is never garbage, and searching it makes each forked process copy it."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -34,12 +34,19 @@ class Cluster:
                 env=os.environ | {"OMP_NUM_THREADS": "1"},
             )
 
-    def grow_to(self, count):
+    def resize(self, count):
+        """To this many workers. The oldest stay, as they have already imported what they need."""
         self.workers = [worker for worker in self.workers if worker.poll() is None]
+        while len(self.workers) > count:
+            (worker := self.workers.pop()).kill()
+            worker.wait()
         while len(self.workers) < count:
             options = ["--nthreads=1", "--no-nanny", f"--local-directory={self.folder / 'spill'}"]
             self.workers.append(self._start("dask_worker", self.address, *options))
-        self.client.wait_for_workers(count, timeout=120)
+        deadline = time.monotonic() + 120
+        while len(self.client.nthreads()) != count:
+            assert time.monotonic() < deadline, "the workers did not start or stop"
+            time.sleep(0.05)
 
     def close(self):
         self.client.close(timeout=2)

@@ -27,6 +27,7 @@ from tests.store.support import files
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 MANUAL = "\n".join(path.read_text(encoding="utf-8") for path in PAGES.values())
+FLAGS = set(re.findall(r"(?<![\w-])-[\w-]+", MANUAL))
 
 
 def write_inputs(folder):
@@ -46,7 +47,7 @@ def run_line(line, servers):
         for folder in words[2:]:
             shutil.rmtree(folder)
     elif words[0] == "diff":
-        assert files(words[-2]) == files(words[-1])
+        assert files(words[-2]) == files(words[-1]) != {}
     elif words[0] == "dask":
         private = ["--no-dashboard", "--dashboard-address=127.0.0.1:0", "--host=127.0.0.1"]
         process = servers.enter_context(
@@ -92,7 +93,7 @@ def printed_by(blocks, folder):
 def lines_of(text, trained):
     """Without what varies: times, keys, and the figures of a trained network, which depend on the processor."""
     text = re.sub(r"\d{4}-\d\d-\d\dT\S+|(?<=key )[0-9a-f]{8,}", "", text)
-    text = re.sub(r"[0-9a-f]{64}|-?\d[\d.,]*(e-\d+)?", "", text) if trained else text
+    text = re.sub(r"[0-9a-f]{64}|-?\d[\d.,]*(e-\d+)?", "#", text) if trained else text
     return [line.split() for line in text.splitlines() if line.strip() not in ("", "...")]
 
 
@@ -124,9 +125,14 @@ def test_the_readme_lists_every_page():
     assert [name for name in PAGES if f"(docs/{name}.md)" not in PAGES["README"].read_text("utf-8")] == ["README"]
 
 
+def has_docstring(thing):
+    """A dataclass or a named tuple that has none is given its signature."""
+    return thing.__doc__ and not thing.__doc__.startswith(f"{getattr(thing, '__name__', '')}(")
+
+
 @pytest.mark.parametrize("module", [delible, audit, neural, report], ids=lambda module: module.__name__)
 def test_each_public_name_has_a_docstring_for_the_reference(module):
-    assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
+    assert [name for name in module.__all__ if not has_docstring(getattr(module, name))] == []
 
 
 def commands(group, prefix=""):
@@ -137,9 +143,9 @@ def commands(group, prefix=""):
 @pytest.mark.parametrize(("name", "command"), list(commands(typer.main.get_command(app))))
 def test_each_command_has_an_example_and_is_in_the_manual_with_its_options(name, command):
     assert f"delible {name} " in command.help.partition("Example:")[2]
-    assert f"| `{name}" in MANUAL
+    assert re.search(rf"^\| `{name}[ `]", MANUAL, re.MULTILINE)
     flags = [one.opts + one.secondary_opts for one in command.params if one.opts[0].startswith("-")]
-    assert [names for names in flags if not any(re.search(rf"{flag}\b", MANUAL) for flag in names)] == []
+    assert [names for names in flags if FLAGS.isdisjoint(names)] == []
 
 
 @pytest.mark.parametrize("name", sorted(set(methods.NAMES) - {"obfuscate"}))

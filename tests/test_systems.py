@@ -1,7 +1,8 @@
-"""What other systems need, with stand-ins for them."""
+"""What other systems need, with stand-ins for them, and what an upgrade could undo in silence."""
 
 import fcntl
 import os
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -32,3 +33,9 @@ def test_on_windows_an_id_is_not_expanded_to_files_names(store, monkeypatch, cap
     with pytest.raises(SystemExit, match="2"):
         cli.main()
     assert "unknown id: 'person-*'" in capsys.readouterr().err
+
+
+def test_an_erasure_loads_no_library_that_it_does_not_need(store):
+    code = "import sys, delible.cli; delible.cli.app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, "forget", store.path, "person-0001"], text=True)
+    assert {"numba", "pandas", "scipy.linalg", "sklearn", "torch"} & set(loaded.split()) == {"numba"}

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from delible import DivideKMeans, KMeans, QuantizedKMeans
+from delible.exact.keys import row_keys
 
 GOLDEN = {
     KMeans: "9df2a46e038999021923d9b6984905791ab8f9fd41e98876510bcda50691fdc2",
@@ -46,16 +47,23 @@ import tempfile
 def refuse(*arguments, **options):
     raise PermissionError
 tempfile.TemporaryFile = refuse  # how numba tries a folder; permissions would not stop root
-from numba.core.caching import NullCache
-from delible.exact.sums import value_of
-assert isinstance(value_of._cache, NullCache)
-from tests.cluster.test_processes import GOLDEN, golden_fingerprint
-assert all(golden_fingerprint(algorithm) == expected for algorithm, expected in GOLDEN.items())
+import numpy as np
+from delible.compute.jit import can_cache
+from delible.exact.keys import row_keys
+assert not can_cache()
+print(row_keys(np.ones((2, 3)), np.zeros(2, np.uint64)))
 """
 
 
-def test_no_writable_cache_and_no_vector_extensions_give_the_same_bits_with_one_notice():
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
-    process = subprocess.run([sys.executable, "-c", UNCACHED], env=environment, capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
+def test_with_no_writable_cache_kernels_are_compiled_in_memory_with_one_notice():
+    process = subprocess.run([sys.executable, "-c", UNCACHED], capture_output=True, text=True)
+    assert process.stdout == f"{row_keys(np.ones((2, 3)), np.zeros(2, np.uint64))}\n", process.stderr
     assert process.stderr.count("compiling its kernels") == 1
+
+
+@pytest.mark.generic_processor
+def test_a_processor_without_vector_extensions_gives_the_same_bits():
+    script = "from tests.cluster.test_processes import *; print(*map(golden_fingerprint, GOLDEN))"
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    process = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert process.stdout.split() == list(GOLDEN.values()), process.stderr

@@ -46,6 +46,7 @@ def test_fingerprints_never_change(forest):
     assert golden_fingerprint(forest) == GOLDEN[forest]
 
 
+@pytest.mark.generic_processor
 def test_a_processor_without_vector_extensions_gives_the_same_bits():
     script = "from tests.forest.test_estimators import *; print(*map(golden_fingerprint, FORESTS))"
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}

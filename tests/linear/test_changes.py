@@ -187,6 +187,7 @@ def test_fingerprints_are_pinned():
     assert list(golden_fingerprints()) == GOLDEN
 
 
+@pytest.mark.generic_processor
 def test_another_processor_and_another_blas_kernel_give_the_same_bits():
     code = "from tests.linear.test_changes import *; assert list(golden_fingerprints()) == GOLDEN"
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "OPENBLAS_CORETYPE": "Nehalem"}

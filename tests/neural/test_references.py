@@ -7,7 +7,6 @@ import pytest
 
 from delible.neural import SISA, train_references
 from delible.neural.commands.loading import open_recipe
-from tests.dask_cluster import Cluster
 from tests.neural.support import SMALL, Killed, Mortal, points
 
 FILE = """
@@ -52,22 +51,17 @@ def test_the_cache_resumes_and_is_used_only_for_the_same_recipe_data_split_and_s
         assert not same
 
 
-@pytest.mark.xdist_group("dask")
-def test_shards_and_references_train_on_dask_to_the_same_bits(tmp_path):
-    cluster = Cluster(tmp_path)
-    try:
-        cluster.grow_to(2)
-        here, there = (SISA(SMALL, 3, 2, scheduler=where).fit(points()) for where in (None, cluster.client))
-        here.forget([3, 4]), there.forget([3, 4])
-        assert here.fingerprint() == there.fingerprint()
-        remote = train_references(SMALL, points(), **SPLIT, cache=tmp_path / "cache", scheduler=cluster.address)
-        assert np.array_equal(remote.logits, train_references(SMALL, points(), **SPLIT).logits)
-        assert not cluster.client.run_on_scheduler(eval, "'torch' in __import__('sys').modules")
-        (tmp_path / "mine.py").write_text(FILE)
-        recipe = open_recipe(f"{tmp_path / 'mine.py'}:recipe")
-        assert (
-            SISA(recipe, 2, 1, scheduler=cluster.client).fit(points()).fingerprint()
-            == SISA(recipe, 2, 1).fit(points()).fingerprint()
-        )
-    finally:
-        cluster.close()
+def test_shards_and_references_train_on_dask_to_the_same_bits(cluster, tmp_path):
+    cluster.resize(2)
+    here, there = (SISA(SMALL, 3, 2, scheduler=where).fit(points()) for where in (None, cluster.client))
+    here.forget([3, 4]), there.forget([3, 4])
+    assert here.fingerprint() == there.fingerprint()
+    remote = train_references(SMALL, points(), **SPLIT, cache=tmp_path / "cache", scheduler=cluster.address)
+    assert np.array_equal(remote.logits, train_references(SMALL, points(), **SPLIT).logits)
+    assert not cluster.client.run_on_scheduler(eval, "'torch' in __import__('sys').modules")
+    (tmp_path / "mine.py").write_text(FILE)
+    recipe = open_recipe(f"{tmp_path / 'mine.py'}:recipe")
+    assert (
+        SISA(recipe, 2, 1, scheduler=cluster.client).fit(points()).fingerprint()
+        == SISA(recipe, 2, 1).fit(points()).fingerprint()
+    )

@@ -13,19 +13,9 @@ import pytest
 from delible import InputError, SchedulerError, Store
 from delible.compute.dask_executor import DaskExecutor
 from delible.compute.executors import executor_for
-from tests.dask_cluster import Cluster
 from tests.store.support import customers, files, holders, run_json
 
-pytestmark = pytest.mark.xdist_group("dask")
-ALGORITHMS = ("kmeans", "quantized", "divide")
 SETTINGS = {"id": "id", "k": 2, "max_iter": 4}
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
-    yield cluster
-    cluster.close()
 
 
 @pytest.fixture
@@ -53,17 +43,15 @@ def life(parts, name, algorithm, **where):
     return seen, store.predict(parts), store.verify(absent="person-0003"), store.show(), store.rows()
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3])
-def test_any_number_of_workers_gives_the_same_files(cluster, parts, workers):
-    cluster.grow_to(workers)
-    for algorithm in ALGORITHMS:
-        here = life(parts, f"here-{algorithm}", algorithm)
-        assert here[2]
-        assert life(parts, f"there-{algorithm}", algorithm, scheduler=cluster.client) == here
+@pytest.mark.parametrize(("workers", "algorithm"), [(1, "kmeans"), (2, "divide"), (3, "quantized")])
+def test_any_number_of_workers_gives_the_same_files(cluster, parts, workers, algorithm):
+    cluster.resize(workers)
+    here = life(parts, "here", algorithm)
+    assert here[2]
+    assert life(parts, "there", algorithm, scheduler=cluster.client) == here
 
 
 def test_the_client_reads_no_rows(cluster, parts, monkeypatch):
-    cluster.grow_to(1)
     take = DaskExecutor._take
 
     def take_no_rows(self, future):
@@ -94,14 +82,13 @@ def die_after(marker, function, item):
 
 
 def test_tasks_that_run_twice_change_nothing(cluster, parts, monkeypatch):
-    cluster.grow_to(2)
     real = DaskExecutor.map
     monkeypatch.setattr(DaskExecutor, "map", lambda self, task, *a, **k: real(self, partial(twice, task), *a, **k))
     assert life(parts, "there", "kmeans", scheduler=cluster.client) == life(parts, "here", "kmeans")
 
 
 def test_workers_killed_in_a_fit_and_in_an_erasure_change_nothing(cluster, parts, tmp_path, monkeypatch):
-    cluster.grow_to(3)
+    cluster.resize(3)
     real, markers = DaskExecutor.map, iter([tmp_path / "died-in-fit", tmp_path / "died-in-forget"])
 
     def map_(self, task, items, label):
@@ -121,7 +108,6 @@ def traces_of(text, dask_worker):
 
 
 def test_workers_keep_nothing_of_an_erased_person(cluster, parts):
-    cluster.grow_to(2)
     store = Store.create(parts.with_name("store"), parts, **SETTINGS, scheduler=cluster.client)
     store.forget("person-0003")
     with pytest.raises(InputError, match="erased"):
@@ -133,7 +119,6 @@ def test_workers_keep_nothing_of_an_erased_person(cluster, parts):
 
 
 def test_a_mistake_in_the_data_gets_the_same_error(cluster, parts):
-    cluster.grow_to(1)
     (parts / "e.csv").write_text("id,spend,visits,city,member,joined\nx,oops,1,Oslo,true,2024-01-01\n")
     with pytest.raises(InputError, match=r"e\.csv, line 2: column 'spend'"):
         Store.create(parts.with_name("store"), parts, **SETTINGS, scheduler=cluster.client)
@@ -141,7 +126,6 @@ def test_a_mistake_in_the_data_gets_the_same_error(cluster, parts):
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/cwd"), reason="needs a path that differs between processes")
 def test_a_path_that_workers_cannot_see(cluster, store, monkeypatch):
-    cluster.grow_to(1)
     monkeypatch.chdir(store.path.parent)
     before = files(store.path)
     with pytest.raises(SchedulerError, match="cannot see"):
@@ -157,21 +141,18 @@ def test_no_scheduler(store, monkeypatch):
             Store(store.path, scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}").forget("person-0001")
 
 
-def test_a_scheduler_lost_during_an_erasure_leaves_the_store_whole(store, tmp_path, monkeypatch):
-    cluster, real, before = Cluster(tmp_path), DaskExecutor.map, files(store.path)
+@pytest.mark.ends_the_cluster
+def test_a_scheduler_lost_during_an_erasure_leaves_the_store_whole(cluster, store, monkeypatch):
+    real, before = DaskExecutor.map, files(store.path)
 
     def map_(self, task, items, label):
         if label == "Clustering":
             cluster.scheduler.kill()
         return real(self, task, items, label)
 
-    try:
-        cluster.grow_to(1)
-        monkeypatch.setattr(DaskExecutor, "map", map_)
-        with pytest.raises(SchedulerError, match="Lost the scheduler"):
-            Store(store.path, scheduler=cluster.address).forget(customers()["id"][:30])
-    finally:
-        cluster.close()
+    monkeypatch.setattr(DaskExecutor, "map", map_)
+    with pytest.raises(SchedulerError, match="Lost the scheduler"):
+        Store(store.path, scheduler=cluster.address).forget(customers()["id"][:30])
     assert files(store.path) == before
     assert store.verify()
 

@@ -8,7 +8,6 @@ import pytest
 
 from delible import InputError, RandomForestClassifier, RandomForestRegressor, Store
 from delible.forest.grower import Grower
-from tests.dask_cluster import Cluster
 from tests.store.family import Family, InMemory
 from tests.store.support import assert_fresh, customers, files
 from tests.store.test_open import kept_bytes
@@ -144,16 +143,11 @@ def test_bad_options(tmp_path, options, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.xdist_group("dask")
-def test_dask_gives_the_same_files(tmp_path):
+def test_dask_gives_the_same_files(cluster, tmp_path):
     customers().to_parquet(data := tmp_path / "rows.parquet")
-    cluster, stores = Cluster(tmp_path), []
-    try:
-        cluster.grow_to(1)
-        for name, scheduler in {"here": None, "there": cluster.address}.items():
-            stores.append(Store.create(tmp_path / name, data, id="id", target="city", scheduler=scheduler, **SMALL))
-            stores[-1].forget("person-0003")
-        assert files(stores[0].path) == files(stores[1].path)
-        assert stores[0].predict() == stores[1].predict()
-    finally:
-        cluster.close()
+    stores = []
+    for name, scheduler in {"here": None, "there": cluster.address}.items():
+        stores.append(Store.create(tmp_path / name, data, id="id", target="city", scheduler=scheduler, **SMALL))
+        stores[-1].forget("person-0003")
+    assert files(stores[0].path) == files(stores[1].path)
+    assert stores[0].predict() == stores[1].predict()

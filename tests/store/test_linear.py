@@ -75,20 +75,11 @@ def test_rows_kept_loaded_or_streamed_give_the_same_bytes_with_blank_targets(tmp
     assert_fresh(kept, rows.drop([1, 2, 7, 8]))
 
 
-@pytest.mark.xdist_group("dask")
-def test_dask_gives_the_same_bytes(tmp_path):
-    pytest.importorskip("distributed")
-    from tests.dask_cluster import Cluster
-
-    cluster = Cluster(tmp_path)
-    try:
-        cluster.grow_to(1)
-        for target in ("member", "visits"):
-            store = create(tmp_path / target, with_blanks(target), target, scheduler=cluster.client)
-            store.forget("person-0001")
-            assert_fresh(Store(store.path), with_blanks(target).drop(1))
-    finally:
-        cluster.close()
+def test_dask_gives_the_same_bytes(cluster, tmp_path):
+    for target in ("member", "visits"):
+        store = create(tmp_path / target, with_blanks(target), target, scheduler=cluster.client)
+        store.forget("person-0001")
+        assert_fresh(Store(store.path), with_blanks(target).drop(1))
 
 
 def test_an_open_store_amends_its_model_and_keeps_no_row_of_the_erased(tmp_path, monkeypatch):

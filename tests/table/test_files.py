@@ -86,6 +86,11 @@ def test_it_reads_like_the_clean_file(tmp_path, monkeypatch, name, block):
     assert read(saved(tmp_path, SAME[name])) == RIGHT
 
 
+def test_windows_1252_is_read_with_a_notice_even_where_two_of_its_bytes_are_also_utf_8(tmp_path, caplog):
+    assert read(saved(tmp_path, "id,x\n„Gruß“,1\nb,2\n".encode("cp1252")))["id"] == ["„Gruß“", "b"]
+    assert "read as Windows-1252" in caplog.text
+
+
 def test_every_format_reads_alike(tmp_path):
     frame = pd.DataFrame(RIGHT)
     frame.set_axis([9, 3, 5, 1, 2]).to_parquet(tmp_path / "t.parquet")

@@ -1,6 +1,7 @@
 """Rows given as dicts."""
 
 from datetime import UTC, date, datetime
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -24,31 +25,34 @@ PLAIN = {
 ANY = TEXTS | st.text(max_size=2) | st.floats() | st.integers() | st.booleans() | DAYS | st.just("2024-02-30")
 
 
-def both_ways(rows):
-    quick = intake(rows).conform("id", SCHEMA, False)
-    general = intake({name: [row[name] for row in rows] for name in PLAIN}).conform("id", SCHEMA, False)
-    assert general.parts[0].ready is None
-    assert repr(records(quick)) == repr(records(general))
-    assert next(quick.parts[0].records()).schema == SCHEMA.arrow
+def outcome(rows):
+    """The records with their types, or the refusal."""
+    try:
+        batches = [batch for part in intake(rows).conform("id", SCHEMA, False).parts for batch in part.records()]
+    except InputError as error:
+        return str(error)
+    return [(batch.schema, repr(batch.to_pydict())) for batch in batches]  # repr tells -0.0 from 0.0
+
+
+def general_outcome(rows):
+    with mock.patch("delible.table.intake.plain_records", return_value=None):
+        return outcome(rows)
 
 
 @settings(max_examples=100)
 @given(st.lists(st.fixed_dictionaries(PLAIN), min_size=1, max_size=3))
 def test_plain_values_take_the_quick_path_to_the_same_records(rows):
-    assert intake(rows).conform("id", SCHEMA, False).parts[0].ready is not None
-    both_ways(rows)
+    with mock.patch("delible.table.intake.survey_piece", side_effect=AssertionError("the general path was taken")):
+        quick = outcome(rows)
+    assert isinstance(quick, list)
+    assert quick == general_outcome(rows)
 
 
 @settings(max_examples=200)
 @given(st.fixed_dictionaries(PLAIN), st.sampled_from(list(PLAIN)), ANY)
-def test_whatever_the_quick_path_takes_it_reads_as_the_general_one_does(row, name, value):
+def test_the_quick_path_changes_no_record_and_no_refusal(row, name, value):
     rows = [row, row | {name: value}]
-    try:
-        ready = intake(rows).conform("id", SCHEMA, False).parts[0].ready
-    except InputError:
-        return
-    if ready is not None:
-        both_ways(rows)
+    assert outcome(rows) == general_outcome(rows)
 
 
 def test_one_dict_is_one_row_and_a_missing_key_is_a_blank():
