@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.data import Subset
 
 from delible import InputError, neural
-from delible.neural.data.examples import ids_of
+from delible.neural.data.ids import ids_of
 from tests.neural.support import digest, small
 
 
