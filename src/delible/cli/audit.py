@@ -78,7 +78,7 @@ def audit(
         elif data and unseen and weights:
             models = {"candidate": weights, "original": [original] if original else [], "retrained": retrained or []}
             training = {"count": references, "cache": cache, "scheduler": scheduler}
-            bench = neural.workbench(source, data, image_size, audits=True, id=id)
+            bench = neural.workbench(source, data, image_size, id)
             forget = neural.listed_ids(ids, ids_file, id)
             result = bench.audit(forget, unseen, models, training, same_method, probe, settings)
         else:
@@ -156,7 +156,7 @@ def compare(
     """
     names = None if methods is None else [name.strip() for name in methods.split(",")]
     training = {"count": references, "cache": cache, "scheduler": scheduler}
-    bench = neural.workbench(recipe, data, image_size, audits=True, id=id)
+    bench = neural.workbench(recipe, data, image_size, id)
     forget, options = neural.listed_ids(ids, ids_file, id), neural.method_options(option)
     rows = bench.compare(weights, forget, unseen, names, options, training, probe=probe, seed=seed)
     return {"models": rows}, _compared(rows)

@@ -36,7 +36,7 @@ ImageSize = Annotated[int | None, Option(metavar="N", min=1, help="Scale and cro
 Seed = Annotated[int, Option(metavar="N")]
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Whom to forget.")]
 IdsFile = Annotated[Path | None, Option(metavar="FILE|-", help="More ids, one a line.")]
-Settings = Annotated[
+MethodOptions = Annotated[
     list[str] | None, Option("--option", metavar="NAME=VALUE", help="One of the method's. May be repeated.")
 ]
 
@@ -51,9 +51,8 @@ def needing_torch(module: str) -> Any:
         raise InputError(str(error), "missing_extra") from None
 
 
-def workbench(recipe: str, data: str, image_size: int | None, audits: bool = False, id: str | None = None) -> Any:
-    module, name = ("auditing", "AuditWorkbench") if audits else ("workbench", "Workbench")
-    return getattr(needing_torch(f"neural.commands.{module}"), name)(recipe, data, image_size, id)
+def workbench(recipe: str, data: str, image_size: int | None, id: str | None = None) -> Any:
+    return needing_torch("neural.commands.workbench").Workbench(recipe, data, image_size, id)
 
 
 def listed_ids(ids: list[str] | None, file: Path | None, column: str | None = None) -> list[str]:
@@ -79,9 +78,8 @@ def _lines(made: dict[str, Any]) -> Iterator[str]:
     if "guarantee" in made:
         caution = " It promises nothing by itself: audit the result." if made["guarantee"] == "approximate" else ""
         yield f"{made['method']} ({made['guarantee']}) took {made['seconds']:.1f} s.{caution}"
-    yield f"Wrote {made['output']}" + (
-        f" and {made['output']}.json." if made["output"].endswith(".safetensors") else "."
-    )
+    record = f" and {made['output']}.json" if made["output"].endswith(".safetensors") else ""
+    yield f"Wrote {made['output']}{record}."
 
 
 def train(
@@ -124,7 +122,7 @@ def unlearn(
     plan: Annotated[
         Path | None, Option(metavar="FILE", help="What `delible neural tune` wrote, in place of --method and --option.")
     ] = None,
-    option: Settings = None,
+    option: MethodOptions = None,
     holdout: Holdout = None,
     max_accuracy_drop: Annotated[float | None, Option(metavar="X", help="On the holdout; 0.02 is 2 points.")] = None,
     image_size: ImageSize = None,
@@ -140,7 +138,7 @@ def unlearn(
         --weights model.safetensors -o forgot.safetensors
     """
     common = {"method": method, "plan": plan, "max_accuracy_drop": max_accuracy_drop, "seed": seed}
-    made = workbench(recipe, data, image_size, id=id).unlearn(
+    made = workbench(recipe, data, image_size, id).unlearn(
         weights, output, listed_ids(ids, ids_file, id), holdout, request, method_options(option), **common
     )
     return made, _lines(made)
@@ -152,7 +150,7 @@ def obfuscate(
     weights: Weights,
     output: Output,
     id: IdKey = None,
-    option: Settings = None,
+    option: MethodOptions = None,
     image_size: ImageSize = None,
     seed: Seed = 0,
 ) -> Answer:
@@ -165,7 +163,7 @@ def obfuscate(
       delible neural obfuscate examples/digits.py:recipe --data examples/digits.py:train \\
         --weights model.safetensors -o flat.safetensors --option epsilon=0.01
     """
-    made = workbench(recipe, data, image_size, id=id).obfuscate(weights, output, method_options(option), seed)
+    made = workbench(recipe, data, image_size, id).obfuscate(weights, output, method_options(option), seed)
     return made, _lines(made)
 
 
@@ -184,7 +182,7 @@ def logits(
       delible neural logits examples/digits.py:recipe --data examples/digits.py:holdout \\
         --weights model.safetensors -o logits.npz
     """
-    made = workbench(recipe, data, image_size, id=id).logits(weights, output)
+    made = workbench(recipe, data, image_size, id).logits(weights, output)
     figure = f"{made['metric'].capitalize()}: {_figure(made['accuracy'], made['metric'])}."
     return made, [f"Wrote {counted(made['rows'], 'record')} to {output}. {figure}"]
 

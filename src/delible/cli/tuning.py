@@ -43,7 +43,7 @@ def tune(
         raise InputError(f"{output} must end in .json, and not be named as the record of some weights.")
     options = {"max_accuracy_drop": max_accuracy_drop, "trials": trials, "references": references, "probe": probe}
     with writing(output) as stream:
-        bench = neural.workbench(recipe, data, image_size, audits=True, id=id)
+        bench = neural.workbench(recipe, data, image_size, id)
         chosen = None if methods is None else names([methods])
         plan = bench.tune(weights, holdout, methods=chosen, seed=seed, **options).to_dict()
         stream.write(json_bytes(plan))

@@ -73,8 +73,7 @@ def tune(
     _check(model, recipe, max_accuracy_drop, trials, references, seed)
     names = _methods(methods, recipe, model)
     data = Data.of(model, recipe, dataset, holdout, ids)
-    gone = Erased.of(model).records(dataset, owners_of(dataset, ids))
-    erased = sorted({data.owners[at] for at in np.flatnonzero(gone)})
+    erased = Erased.of(model).people(dataset, owners_of(dataset, ids))
     rehearsals = _Rehearsals(
         model, recipe, data, erased, float(max_accuracy_drop), int(references), bool(probe), int(seed)
     )

@@ -65,6 +65,10 @@ class Erased(NamedTuple):
             notify(f"Left out {counted(int(gone.sum()), 'record')} that these weights have already forgotten.")
         return gone
 
+    def people(self, dataset: Any, owners: Owners) -> list[str]:
+        """The owners of those records."""
+        return sorted({owners.ids[at] for at in np.flatnonzero(self.records(dataset, owners))})
+
     def _ids(self, source: str, dataset: Any, owners: Owners) -> list[str] | None:
         """The records' ids, as an earlier request named them."""
         if source == _UNSTATED and (own := listed_ids(dataset)) is not None:
