@@ -44,7 +44,8 @@ class Attacker:
         known = [signals(np.asarray(logits, np.float64), labels) for logits in references.logits]
         self._spread = float(np.mean(list(map(spread_of, references.logits))))
         self._margins = np.array([one.margin for one in known])
-        self._usual = (1 + _RMIA_A) / 2 * _mean(np.exp([-one.loss for one in known]), ~inside) + (1 - _RMIA_A) / 2
+        outside = np.average(np.exp([-one.loss for one in known]), axis=0, weights=~inside)
+        self._usual = (1 + _RMIA_A) / 2 * outside + (1 - _RMIA_A) / 2
         if inside.any():
             from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -87,15 +88,11 @@ def _features(one: Signals) -> np.ndarray:
     return np.column_stack([one.margin, one.entropy, one.modified_entropy])
 
 
-def _mean(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return (values * mask).sum(axis=0) / mask.sum(axis=0)
-
-
 def _lira(margin: np.ndarray, margins: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Carlini et al. 2022. Unless every record is in some reference, only the ones without it are used."""
 
     def deviation_and_variance(mask: np.ndarray) -> tuple[np.ndarray, float]:
-        mean = _mean(margins, mask)
+        mean = np.average(margins, axis=0, weights=mask)
         variance = (((margins - mean) * mask) ** 2).sum() / max(1, mask.sum() - len(mean))
         return margin - mean, max(variance, _LEAST_VARIANCE)
 

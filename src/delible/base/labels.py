@@ -57,15 +57,12 @@ class Classes:
         """Each class's total sample weight."""
         return np.array([value_of(total) for total in self._totals])
 
-    def total(self) -> float:
-        return value_of(self._totals.sum(axis=0))
-
     def weights(self, class_weight: ClassWeight) -> np.ndarray:
         """Each class's weight. "balanced" gives every class that has any weight the same total."""
         if class_weight == "balanced":
-            totals = self.totals()
+            totals, whole = self.totals(), value_of(self._totals.sum(axis=0))
             shares = np.count_nonzero(totals) * totals
-            return np.divide(self.total(), shares, out=np.ones(len(self)), where=shares > 0)
+            return np.divide(whole, shares, out=np.ones(len(self)), where=shares > 0)
         given = {pair[0]: pair[1] for pair in class_weight or []}
         return np.array([given.get(label, 1.0) for label in self.labels.tolist()])
 

@@ -100,11 +100,6 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
     def _n_features_out(self) -> int:
         return self._fitted.settings.n_clusters
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64"]
-        return tags
-
     def _with_centres(self, X: Any) -> tuple[np.ndarray, np.ndarray, int]:
         values, centres = self._apply(X, lambda values, state: (values, state.result()))
         return values, centres, thread_count(checked_jobs(self.n_jobs))

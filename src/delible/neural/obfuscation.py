@@ -103,6 +103,7 @@ def obfuscate(
     check_count("batch_size", batch_size)
     check_functions(loss=loss, metric=metric, collate=collate)
     chosen, twin, erased = Options(**options), copy_of(model), Erased.of(model)
+    options = asdict(chosen)  # with the defaults
     records = Examples.of(dataset, workers, collate).fed_to(twin)
     if erased.by:
         records = records.take(~erased.records(dataset, owners_of(dataset, ids)))
@@ -113,24 +114,14 @@ def obfuscate(
 
     def identify() -> Any:
         functions = [one and code_digest(one) for one in (loss, metric)]
-        return [asdict(chosen), batch_size, digest_of(twin.state_dict()), records.digest(), functions]
+        return [options, batch_size, digest_of(twin.state_dict()), records.digest(), functions]
 
     with seeded(0):
         run = ResumableRun(twin, seed, checkpoint, identify)
         flatten_and_repair(run, records, task, batch_size, chosen)
     run.finish()
     before, after = ({"dataset": run.history[at]["accuracy"]} for at in (0, -1))
-    return Result(
-        twin,
-        "obfuscate",
-        "approximate",
-        asdict(chosen),
-        run.seconds,
-        before,
-        after,
-        run.history,
-        task.metric_name,
-    )
+    return Result(twin, "obfuscate", "approximate", options, run.seconds, before, after, run.history, task.metric_name)
 
 
 def flatten_and_repair(

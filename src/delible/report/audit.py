@@ -23,12 +23,8 @@ _LISTED, _DRAWN = 20, 500  # people; all who pass the limit are listed too
 
 
 def audit_page(audit: dict[str, Any], name_people: bool = False) -> str:
-    audit = {
-        "people": [],
-        "standing_limit": None,
-        "request": None,
-        "digests": {},
-    } | audit  # an earlier release's lacks them
+    # An earlier release's result lacks these.
+    audit = {"people": [], "standing_limit": None, "request": None, "digests": {}} | audit
     headline, tone = _HEADLINES[audit["verdict"]]
     published = {_PUBLISHED[name]: value for name, value in audit["published_attacks"].items() if value is not None}
     measured = [one for one in audit["people"] if one["after"] is not None]
@@ -57,13 +53,8 @@ def _histograms(signals: dict[str, Any]) -> str:
     figure, panels = new_figure(9, 3, 2)
     for panel, (name, signal) in zip(panels, signals.items(), strict=True):
         for label, one in signal["sets"].items():
-            panel.stairs(
-                np.array(one["counts"]) / sum(one["counts"]),
-                signal["edges"],
-                label=label,
-                color=_COLOURS[label],
-                linewidth=1.5,
-            )
+            shares = np.array(one["counts"]) / sum(one["counts"])
+            panel.stairs(shares, signal["edges"], label=label, color=_COLOURS[label], linewidth=1.5)
         panel.set(xlabel=name, ylabel="share of the set", yscale="log")
         panel.locator_params(axis="x", nbins=5)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)

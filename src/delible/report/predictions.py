@@ -55,9 +55,8 @@ def _quality(shown: Result) -> str:
             _amounts(axis, True)
     else:
         names = ["this model", "the commonest\nclass" if classifies else "the mean"]
-        bars = panels[0].bar(names, [quality["accuracy" if classifies else "mae"], quality["baseline"]], width=0.5)
-        for bar, colour in zip(bars, (ACCENT, "grey"), strict=True):
-            bar.set_color(colour)
+        heights, colours = [quality["accuracy" if classifies else "mae"], quality["baseline"]], [ACCENT, "grey"]
+        panels[0].bar(names, heights, width=0.5, color=colours, edgecolor=colours)
         panels[0].set(title="Accuracy" if classifies else "Mean error")
         _amounts(panels[0].yaxis, classifies)
     if points := quality["calibration"]:

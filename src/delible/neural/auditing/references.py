@@ -98,9 +98,8 @@ def train_references(
     both = np.concatenate([retained, audited])
     if not len(audited) or len(np.unique(both)) < len(both) or both.min() < 0 or both.max() >= len(records):
         raise InputError("retained and audited must be distinct positions in the dataset, and audited not empty.")
-    people = np.unique(
-        np.array(ids_of(dataset, groups))[audited] if groups is not None else audited, return_inverse=True
-    )[1]
+    owners = audited if groups is None else np.array(ids_of(dataset, groups))[audited]
+    people = np.unique(owners, return_inverse=True)[1]
     unlearning = None if method is None else (method, methods.all_options(methods.find(method), options or {}))
     folder = None if cache is None else Path(cache).absolute()
     common = folder and [
@@ -116,15 +115,13 @@ def train_references(
         inside, own_seed = audited[halves[people] == number % 2], derive_seed(seed, "reference", number)
         trained_on[number, inside] = trained_on[number, retained] = True
         name = hashlib.sha256(canonical_json([common, own_seed, retained.tolist(), inside.tolist()])).hexdigest()[:32]
-        tasks.append(
-            _Task(recipe, dataset, retained, inside, own_seed, unlearning, folder and folder / f"{name}.safetensors")
-        )
+        file = folder and folder / f"{name}.safetensors"
+        tasks.append(_Task(recipe, dataset, retained, inside, own_seed, unlearning, file))
     with executor_for(scheduler, Threads(1)) as executor:
         if folder:
             folder.parent.mkdir(parents=True, exist_ok=True)
             make_private_folder(folder)
             executor.require_shared(folder)
-            log.info(
-                f"{sum(bool(task.file and task.file.exists()) for task in tasks)} of {count} references are cached."
-            )
+            cached = sum(bool(task.file and task.file.exists()) for task in tasks)
+            log.info(f"{cached} of {count} references are cached.")
         return References(np.array(list(executor.map(_train, tasks, "Training references"))), trained_on)

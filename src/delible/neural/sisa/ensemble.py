@@ -263,10 +263,8 @@ class SISA:
                     "when the ensemble was loaded. Give the dataset and the ids that it was trained on."
                 )
             seed, stages = derive_seed(self._settings["seed"], "shard", shard), range(first, self._settings["slices"])
-            dataset, start = (
-                gathered([places[key] for key in keys], self._recipe),
-                self._states[shard][first - 1] if first else None,
-            )
+            dataset = gathered([places[key] for key in keys], self._recipe)
+            start = self._states[shard][first - 1] if first else None
             tasks.append(ShardTask(self._recipe, seed, machine["threads"], dataset, keys, slices, stages, start))
         frozen, known = frozen_names(self._blank), dict(self._states[0][0] if self._states else {})
         with executor_for(self._scheduler, Threads(1)) as executor:

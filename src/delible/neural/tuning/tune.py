@@ -74,16 +74,10 @@ def tune(
     names = _methods(methods, recipe, model)
     data = Data.of(model, recipe, dataset, holdout, ids)
     erased = Erased.of(model).people(dataset, owners_of(dataset, ids))
-    rehearsals = _Rehearsals(
-        model, recipe, data, erased, float(max_accuracy_drop), int(references), bool(probe), int(seed)
-    )
-    settings = {"recipe": describe(recipe, code=False), "methods": names, "max_accuracy_drop": rehearsals.budget}
-    settings |= {
-        "trials": int(trials),
-        "references": rehearsals.references,
-        "probe": rehearsals.probe,
-        "seed": rehearsals.seed,
-    }
+    budget, trials, references = float(max_accuracy_drop), int(trials), int(references)  # as JSON takes them
+    rehearsals = _Rehearsals(model, recipe, data, erased, budget, references, bool(probe), int(seed))
+    settings = {"recipe": describe(recipe, code=False), "methods": names, "max_accuracy_drop": budget}
+    settings |= {"trials": trials, "references": references, "probe": rehearsals.probe, "seed": rehearsals.seed}
     first, fault = rehearsals.first()
     settings["people"] = len(first.case.forget)
     if fault:

@@ -22,8 +22,10 @@ class NewRows(NamedTuple):
     rows: Tensor
     values: Tensor
 
-    def write(self) -> None:
-        self.weight.data[self.rows] = self.values.to(self.weight)
+
+def write_rows(new: list[NewRows]) -> None:
+    for weight, rows, values in new:
+        weight.data[rows] = values.to(weight)
 
 
 class _EnoughError(Exception):

@@ -28,7 +28,7 @@ from delible.neural.training.starts import are_the_models, is_pretrained, weight
 from delible.neural.training.states import digest_of, from_tensors, state_of
 from delible.neural.training.task import Task
 from delible.neural.unlearning import harm
-from delible.neural.unlearning.embeddings import NewRows, new_rows
+from delible.neural.unlearning.embeddings import NewRows, new_rows, write_rows
 from delible.neural.weights.erased import Erased
 
 
@@ -110,11 +110,8 @@ def unlearn(
     floor = None if max_accuracy_drop is None else was["holdout"] - max_accuracy_drop - 1e-12
 
     def identify() -> Any:
-        functions = [
-            function.__name__,
-            recipe and describe(recipe),
-            *(one and code_digest(one) for one in (loss, metric)),
-        ]
+        digests = [one and code_digest(one) for one in (loss, metric)]
+        functions = [function.__name__, recipe and describe(recipe), *digests]
         data = [some.digest() for some in (retained, *sets.values())]
         return [functions, options, batch_size, floor, digest_of(model.state_dict()), data]
 
@@ -123,7 +120,7 @@ def unlearn(
         rows = [] if exact else new_rows(twin, retained, forgotten, recipe, seed)
         run.observe = partial(_observe, run, rows, task, sets.get("holdout"), floor)
         function(Job(run, model, retained, forgotten, batch_size, recipe, task), **options)
-        _write(rows)
+        write_rows(rows)
         if floor is not None:
             _keep_to_budget(run, floor, exact)
     made, seconds = run.model, run.seconds
@@ -198,13 +195,8 @@ def _figures(task: Task, sets: dict[str, Outputs]) -> dict[str, Any]:
     return figures
 
 
-def _write(rows: list[NewRows]) -> None:
-    for some in rows:
-        some.write()
-
-
 def _observe(run: ResumableRun, rows: list[NewRows], task: Task, holdout: Examples | None, floor: float | None) -> Row:
-    _write(rows)  # after every step, since a method that trains on the forgotten records moves them again
+    write_rows(rows)  # after every step, since a method that trains on the forgotten records moves them again
     if holdout is None:
         return {}
     accuracy = task.measure(task.run(run.model, holdout))

@@ -39,7 +39,6 @@ def check_output(folder: Path) -> None:
 
 def write(model: nn.Module, folder: Path, record: dict[str, Any], beside: Callable[[Path], Any]) -> dict[str, Any]:
     """The folder appears whole. `beside` adds files to it. Returns the record, with the digest and the files' names."""
-    check_output(folder)
     with tempfile.TemporaryDirectory(".draft", ".", folder.resolve().parent) as staging:
         (draft := Path(staging, "new")).mkdir(0o700)
         beside(draft)
