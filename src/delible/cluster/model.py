@@ -11,21 +11,21 @@ from delible.cluster import predict
 from delible.cluster.algorithms import MEMO_VERSION, new_clustering
 from delible.cluster.erasing import erase_person
 from delible.cluster.points import Points, check_values, check_weights
-from delible.cluster.records import LiveRows, PointRecords
+from delible.cluster.records import LivePoints, PointRecords
 from delible.cluster.run import BestRun
 from delible.cluster.settings import Settings
 from delible.compute.threads import split, spread
 from delible.exact.sums import value_of
 
-__all__ = ["Clusters", "Erasure", "Model"]
+__all__ = ["Erasure", "KMeansState", "Model"]
 
 
-class Clusters:
+class KMeansState:
     """The `State` of any of the three algorithms."""
 
     def __init__(self, settings: Settings, records: PointRecords) -> None:
         self.clustering = new_clustering(settings, len(records.points.origin))
-        self.rows = LiveRows(records)
+        self.rows = LivePoints(records)
         self.empty = 0  # clusters
         self._labels: np.ndarray | None = None
         self._only_run = None
@@ -78,7 +78,7 @@ class Clusters:
         return spread(lambda part: function(records.points, slots[part], centres), parts, records.threads)
 
 
-class Model(model.Model[PointRecords, Clusters]):
+class Model(model.Model[PointRecords, KMeansState]):
     """Give `Batch.keys` in every batch or in none. Given keys must already tell a record's repeats apart."""
 
     settings_type = Settings
@@ -88,8 +88,8 @@ class Model(model.Model[PointRecords, Clusters]):
         check_weights(batch.weights)
         return PointRecords(batch, self.threads)
 
-    def new_state(self) -> Clusters:
-        return Clusters(self.settings, self.records)
+    def new_state(self) -> KMeansState:
+        return KMeansState(self.settings, self.records)
 
     def add(self, batch: Batch) -> None:
         check_values(batch.values)  # before the change begins, so that bad rows do not cost a refit

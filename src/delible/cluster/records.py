@@ -68,7 +68,7 @@ class PointRecords(Records):
         return super().batch()._replace(keys=self.points.keys[self.members()] if self._given_keys else None)
 
 
-class LiveRows:
+class LivePoints:
     """The `Population` of some `PointRecords`, with what it has worked out about them."""
 
     live = True
@@ -118,7 +118,7 @@ class _Leaf:
 
     live = True
 
-    def __init__(self, whole: LiveRows, index: int, leaves: int) -> None:
+    def __init__(self, whole: LivePoints, index: int, leaves: int) -> None:
         self.points, self.window = whole.points, whole.window
         self._whole, self._place = whole, (index, leaves)
         self._slots: np.ndarray | None = None

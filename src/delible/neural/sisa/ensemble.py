@@ -27,7 +27,7 @@ from delible.neural.data.ids import as_ids, ids_of
 from delible.neural.data.samples import are_indices
 from delible.neural.isolation import derive_seed, deterministic
 from delible.neural.sisa import files
-from delible.neural.sisa.shards import Key, ShardTask, frozen_names, gathered, sharing, train_shard
+from delible.neural.sisa.shards import RecordKey, ShardTraining, frozen_names, gathered, sharing, train_shard
 from delible.neural.training.calling import anchor_of, class_logits, gives_probabilities, output_of, placed
 from delible.neural.training.evaluation import BATCH, outputs
 from delible.neural.training.recipe import Recipe, describe, examples_of, new_model
@@ -35,7 +35,7 @@ from delible.neural.training.resumable import PathLike
 from delible.neural.training.states import State, digest_of, restore
 
 _SCHEME = 1  # of the fingerprint
-Places = dict[Key, Any]  # each record's dataset and position, or None after a load without the record
+Places = dict[RecordKey, Any]  # each record's dataset and position, or None after a load without the record
 
 
 class Retraining(NamedTuple):
@@ -175,7 +175,7 @@ class SISA:
         if differ := [name for name in then | now if then.get(name) != now.get(name)]:
             raise InputError(f"{path} was trained by a recipe with another {listed(differ)}.")
         given = {} if dataset is None else ensemble._keyed(dataset, ids)
-        ensemble._places = {Key(*key): given.get(Key(*key)) for key in facts["records"]}
+        ensemble._places = {RecordKey(*key): given.get(RecordKey(*key)) for key in facts["records"]}
         ensemble._states, ensemble._machine, ensemble._folder = states, facts["machine"], Path(path)
         ensemble._classifies = facts.get("classifies", True)
         ensemble._model(0)  # so that another architecture is refused now
@@ -190,11 +190,11 @@ class SISA:
         """A model to look at, which is never trained."""
         return new_model(self._recipe, 0)
 
-    def _keyed(self, dataset: Any, ids: Any, existing: Iterable[Key] = ()) -> Places:
+    def _keyed(self, dataset: Any, ids: Any, existing: Iterable[RecordKey] = ()) -> Places:
         seen, places = Counter(key[:2] for key in existing), {}
         digests = examples_of(dataset, self._recipe).fed_to(self._blank).digests()
         for position, pair in enumerate(zip(ids_of(dataset, ids), digests, strict=True)):
-            places[Key(*pair, seen[pair])] = dataset, position
+            places[RecordKey(*pair, seen[pair])] = dataset, position
             seen[pair] += 1
         return places
 
@@ -265,7 +265,7 @@ class SISA:
             seed, stages = derive_seed(self._settings["seed"], "shard", shard), range(first, self._settings["slices"])
             dataset = gathered([places[key] for key in keys], self._recipe)
             start = self._states[shard][first - 1] if first else None
-            tasks.append(ShardTask(self._recipe, seed, machine["threads"], dataset, keys, slices, stages, start))
+            tasks.append(ShardTraining(self._recipe, seed, machine["threads"], dataset, keys, slices, stages, start))
         frozen, known = frozen_names(self._blank), dict(self._states[0][0] if self._states else {})
         with executor_for(self._scheduler, Threads(1)) as executor:
             shards = executor.map(train_shard, tasks, "Training shards")

@@ -15,7 +15,7 @@ from delible.neural.training.recipe import Recipe, examples_of, new_model, plan_
 from delible.neural.training.states import State, restore, training_state
 
 
-class Key(NamedTuple):
+class RecordKey(NamedTuple):
     """A record, whatever its place."""
 
     id: str
@@ -23,18 +23,18 @@ class Key(NamedTuple):
     occurrence: int
 
 
-class ShardTask(NamedTuple):
+class ShardTraining(NamedTuple):
     recipe: Recipe
     seed: int  # the shard's own
     threads: int
     dataset: Any  # the shard's records
-    keys: list[Key]
+    keys: list[RecordKey]
     slices: list[int]  # of each record
     stages: range  # the slices to train
     start: State | None  # the state before those
 
 
-def train_shard(task: ShardTask) -> list[State]:
+def train_shard(task: ShardTraining) -> list[State]:
     """The state after each stage. A stage trains on its slice and all earlier ones."""
     recipe, states = task.recipe, []
     # As in the paper, so that all stages together cost what the recipe's epochs would.

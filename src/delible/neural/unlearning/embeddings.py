@@ -14,7 +14,7 @@ from delible.neural.training.evaluation import BATCH
 from delible.neural.training.recipe import Recipe
 from delible.neural.training.starts import redrawn, weights_of
 
-Rows = dict[str, set[int]]  # by the weight's name
+RowsByWeight = dict[str, set[int]]  # by its name
 
 
 class NewRows(NamedTuple):
@@ -59,8 +59,8 @@ def _lookups(model: nn.Module, batch: Batch, most: int | None = None) -> list[tu
     return found
 
 
-def private_rows(model: nn.Module, retained: Examples, forgotten: Examples) -> Rows:
-    rows: Rows = defaultdict(set)
+def private_rows(model: nn.Module, retained: Examples, forgotten: Examples) -> RowsByWeight:
+    rows: RowsByWeight = defaultdict(set)
     most = 0
     for batch in forgotten.in_order(BATCH):
         most = max(most, len(found := _lookups(model, batch)))
