@@ -47,14 +47,14 @@ def test_a_draft_is_coarse_and_gives_the_same_segments(tmp_path, log):
     ("options", "message"),
     [
         ({"k": 4}, "3 profiles"),
-        ({"n_init": 2}, "leave out --n-init"),
+        ({"n_init": 2}, "leave out n_init="),
         ({"profiles": PROFILES.assign(spent=1)}, "does not use: 'spent'"),
         ({"profiles": PROFILES.assign(segment="same")}, "'same' more than once"),
         ({"profiles": PROFILES.assign(spend=[1, 2, 1])}, "'high' and 'middle' have the same"),
         ({"profiles": PROFILES.assign(spend=["1", "2", "lots"])}, "other than a number"),
         ({"profiles": PROFILES.rename(columns={"segment": "name"})}, "no column 'segment'"),
         ({"log": ["city"]}, "number columns"),
-        ({"target": "city", "algorithm": "lightgbm"}, "does not take --profiles"),
+        ({"target": "city", "algorithm": "lightgbm"}, "does not take profiles="),
     ],
 )
 def test_bad_profiles(tmp_path, options, message):

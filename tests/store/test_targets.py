@@ -74,11 +74,11 @@ def test_the_page_keeps_text_as_text_and_shows_no_rare_class(tmp_path, target):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"algorithm": "lightgbm"}, "Name it with --target"),
-        ({"algorithm": "kmeans", "target": "city", "k": 2}, "does not take --target"),
-        ({"algorithm": "lightgbm", "target": "city", "k": 2}, "does not take -k"),
-        ({"k": 2, "options": {"a": 1}}, "does not take --option"),
-        ({"k": 2, "task": "regression"}, "needs a --target"),
+        ({"algorithm": "lightgbm"}, "Name it with target="),
+        ({"algorithm": "kmeans", "target": "city", "k": 2}, "does not take target="),
+        ({"algorithm": "lightgbm", "target": "city", "k": 2}, "does not take k="),
+        ({"k": 2, "options": {"a": 1}}, "does not take options="),
+        ({"k": 2, "task": "regression"}, "needs a target="),
     ],
 )
 def test_settings_of_another_kind_of_model_are_refused(tmp_path, options, message):

@@ -56,12 +56,6 @@ def as_ids(ids: Any) -> list[str]:
     return id_list(ids)
 
 
-def own_ids(dataset: Any) -> Any:
-    """The ids that the dataset has by itself, or None."""
-    own = listed_ids(dataset)
-    return column(dataset, "id") if own is None and "id" in keys_of(dataset) else own
-
-
 def listed_ids(dataset: Any) -> Any:
     if isinstance(dataset, Subset) and (whole := listed_ids(dataset.dataset)) is not None:
         return [whole[int(position)] for position in dataset.indices]

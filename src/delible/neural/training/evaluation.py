@@ -9,19 +9,17 @@ from torch import Tensor, nn
 from delible.checks import check_count
 from delible.errors import InputError
 from delible.neural.data.examples import Examples
-from delible.neural.data.samples import Collate, are_indices, class_indices
+from delible.neural.data.samples import Collate, are_indices
 from delible.neural.isolation import in_mode, seeded
 from delible.neural.training.calling import (
     anchor_of,
     check_inputs,
-    check_labels,
     check_model,
     class_logits,
     gives_probabilities,
     output_of,
     placed,
 )
-from delible.neural.training.losses import entropy
 from delible.progress import track
 
 BATCH = 256
@@ -33,19 +31,6 @@ class Outputs(NamedTuple):
     values: Tensor
     labels: Tensor
     probabilities: bool  # whether the model ends in a sigmoid or softmax
-
-
-class Scores(NamedTuple):
-    logits: Tensor  # on the CPU
-    labels: Tensor
-
-    @property
-    def accuracy(self) -> float:
-        return (self.logits.argmax(1) == self.labels).double().mean().item()
-
-    @property
-    def entropy(self) -> float:
-        return entropy(self.logits.double()).mean().item()
 
 
 def outputs(model: nn.Module, records: Examples, size: int = BATCH) -> Outputs:
@@ -70,15 +55,6 @@ def _joined(parts: list[Tensor], count: int, what: str) -> Tensor:
     if len({part.shape[1:] for part in parts}) > 1 or sum(map(len, parts)) != count:
         raise InputError(f"Each record must have one {what}, and all of one shape.")
     return torch.cat(parts)
-
-
-def score(model: nn.Module, records: Examples, size: int = BATCH, labelled: bool = True) -> Scores:
-    """For a classifier. Unless `labelled`, the labels need not be among the model's classes."""
-    found = outputs(model, records, size)
-    scores = Scores(class_logits(found.values, found.probabilities), class_indices(found.labels))
-    if labelled:
-        check_labels(scores.labels, records.positions, scores.logits.shape[1])
-    return scores
 
 
 def logits(
