@@ -73,18 +73,11 @@ def tune(
     _check(model, recipe, max_accuracy_drop, trials, references, seed)
     names = _methods(methods, recipe, model)
     data = Data.of(model, recipe, dataset, holdout, ids)
-    gone = Erased.of(model).records(dataset, owners_of(dataset, ids))
-    erased = sorted({data.owners[at] for at in np.flatnonzero(gone)})
-    rehearsals = _Rehearsals(
-        model, recipe, data, erased, float(max_accuracy_drop), int(references), bool(probe), int(seed)
-    )
-    settings = {"recipe": describe(recipe, code=False), "methods": names, "max_accuracy_drop": rehearsals.budget}
-    settings |= {
-        "trials": int(trials),
-        "references": rehearsals.references,
-        "probe": rehearsals.probe,
-        "seed": rehearsals.seed,
-    }
+    erased = Erased.of(model).people(dataset, owners_of(dataset, ids))
+    budget, trials, references = float(max_accuracy_drop), int(trials), int(references)  # as JSON takes them
+    rehearsals = _Rehearsals(model, recipe, data, erased, budget, references, bool(probe), int(seed))
+    settings = {"recipe": describe(recipe, code=False), "methods": names, "max_accuracy_drop": budget}
+    settings |= {"trials": trials, "references": references, "probe": rehearsals.probe, "seed": rehearsals.seed}
     first, fault = rehearsals.first()
     settings["people"] = len(first.case.forget)
     if fault:
