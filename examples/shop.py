@@ -19,6 +19,10 @@ def customer(number):
     }
 
 
+def email(id_):
+    return f"{id_.lower()}@example.com"
+
+
 def write(name, rows):
     with open(name, "x", newline="") as file:  # it never replaces a file of yours
         writer = csv.DictWriter(file, rows[0])
@@ -34,10 +38,13 @@ write("customers.csv", customers)
 write("customers-today.csv", today)
 write("remaining.csv", [row for row in today if row["customer_id"] not in requests])
 write("prospects.csv", [customer(number) for number in range(701, 721)])
-write("history.csv", [row | {"churned": int(draw.random() < row["recency"] / 200)} for row in customers])
+history = [row | {"churned": int(draw.random() < row["recency"] / 200)} for row in customers]
+write("history.csv", history)
 write("value.csv", [row | {"next_year": round(row["spend"] * draw.uniform(0.4, 1.2), 2)} for row in customers])
+write("history-with-visits.csv", [row | {"visits": row["frequency"] + draw.randrange(9)} for row in history])
+write("contacts.csv", [{"customer_id": row["customer_id"], "email": email(row["customer_id"])} for row in today])
 Path("parts").mkdir()
 write("parts/1.csv", customers[:300])
 write("parts/2.csv", customers[300:])
 with open("today.txt", "x") as file:
-    print(*requests, sep="\n", file=file)
+    print(*map(email, [*requests, "stranger"]), sep="\n", file=file)

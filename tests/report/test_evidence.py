@@ -2,16 +2,19 @@
 
 import re
 import shutil
+from datetime import UTC, datetime, timedelta
 
 from delible import Store
+from tests.folder.support import new_folder
 from tests.report.browser import load, needs_browser
+from tests.folder.support import new_folder
 from tests.report.test_segments import MARKUP
 from tests.store.faults import copy_of
 from tests.store.support import customers
 
 
 def first_screen(path):
-    return " ".join(re.sub(r"<[^>]+>", "", path.read_text().split("<body>")[1].split("<h2>")[0]).split())
+    return " ".join(re.sub(r"<[^>]+>", "", path.read_text().split("<body>")[1].split("<h2>Checks")[0]).split())
 
 
 def test_it_counts_each_real_erasure_once_and_holds_no_profile(tmp_path):
@@ -24,7 +27,7 @@ def test_it_counts_each_real_erasure_once_and_holds_no_profile(tmp_path):
         store.update(customers(seed=1)[:100], complete=True)
     page = tmp_path / "page.html"
     assert folder.report(page, evidence=True)
-    for text in ("Verified. All 11 checks passed", " 7 people erased", "bit for bit", "does not cover"):
+    for text in ("Verified. All 13 checks passed", " 7 people erased", "bit for bit", "does not cover"):
         assert text in first_screen(page)
     assert not any(text in page.read_text() for text in ("spend", "Oslo", "person-"))
     for store, id_ in zip(stores, ["person-0050", "person-0051"], strict=True):
@@ -47,7 +50,7 @@ def test_it_fails_after_a_restore_and_tells_of_the_repair(tmp_path, store):
     assert store.report(page, evidence=True)
     assert "1 erased person had come back" in page.read_text()
     (store.path / "log" / "key").unlink()
-    store.repair()
+    store.repair(new_key=True)
     store.report(page, evidence=True)
     assert "with a gap in the log" in first_screen(page)
 
@@ -60,3 +63,16 @@ def test_a_long_history_is_folded_and_the_page_asks_for_nothing(tmp_path, store)
     dom, console, asked = load(tmp_path / "page.html")
     assert "<summary>6 earlier entries" in dom
     assert (console, asked) == ([], [])
+
+
+def test_it_lists_guarantees_what_is_pending_and_who_matched_nobody_all_as_text(tmp_path, monkeypatch):
+    folder = new_folder(tmp_path / "all")
+    folder.track(MARKUP, ["person-0001"])
+    folder.forget(["person-0001", "person-0099"], request=MARKUP, ignore_missing=True)
+    (folder.path / "dump.csv").write_text("id")
+    later = (datetime.now(UTC) + timedelta(days=12, hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    monkeypatch.setattr("delible.report.evidence.timestamp", lambda: later)
+    assert not folder.report(page := tmp_path / "page.html", evidence=True)
+    for text in ("1 person erased", "1 pending", "1 matched nobody", "12Train it", "trackeddeclared", "dump.csv"):
+        assert text in first_screen(page)
+    assert MARKUP not in page.read_text()

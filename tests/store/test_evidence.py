@@ -104,7 +104,9 @@ def test_after_a_lost_key_a_new_chain_starts_and_says_what_is_lost(tmp_path, sto
     old = {path: path.read_bytes() for path in store.path.glob("log/0*.json")}
     with pytest.raises(StoreError, match="repair"):
         store.forget("person-0002")
-    repaired = store.repair()
+    with pytest.raises(StoreError, match="new_key=True"):
+        store.repair()
+    repaired = store.repair(new_key=True)
     assert (repaired["unchecked"], "no longer barred" in repaired["findings"][0]) == ([[1, 2]], True)
     assert {path: path.read_bytes() for path in old} == old
     store.forget("person-0002", receipt=tmp_path / "new.json")
@@ -124,7 +126,7 @@ def test_a_key_that_is_only_elsewhere_is_not_replaced(tmp_path, monkeypatch):
             store.repair()
     assert len(store.log()) == 1
     monkeypatch.setenv("DELIBLE_KEY_FILE", str(tmp_path / "new"))
-    assert store.repair()["unchecked"] == [[1, 1]]
+    assert store.repair(new_key=True)["unchecked"] == [[1, 1]]
     assert store.verify()
 
 
@@ -215,7 +217,8 @@ def test_like_and_predict_say_when_the_data_holds_erased_people(tmp_path, store,
     for verb in (lambda: Store.create(tmp_path / "again", customers(), like=store), lambda: store.predict(customers())):
         caplog.clear()
         verb()
-        assert "store erased: 'person-0001'" in caplog.text
+        assert "1 person who had been erased" in caplog.text
+        assert "person-0001" not in caplog.text
 
 
 def test_an_erasure_reads_only_the_end_of_the_log(store, monkeypatch):
@@ -254,7 +257,7 @@ def test_records_without_a_log_or_a_manifest_are_not_taken_for_an_unfinished_fit
     with pytest.raises(InputError, match="already exists"):
         Store.create(store.path, customers(), id="id", k=3)
     (store.path / "manifest.json").write_bytes(manifest)
-    assert "no longer barred" in store.repair()["findings"][0]
+    assert "no longer barred" in store.repair(new_key=True)["findings"][0]
     assert (files(store.path), bool(store.verify())) == (before, True)
 
 

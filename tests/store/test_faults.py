@@ -204,7 +204,7 @@ def test_records_restored_from_before_an_erasure_are_refused(store):
 )
 def test_a_newer_format_is_refused(store, name, key):
     path = store.path / name
-    path.write_text(json.dumps(json.loads(path.read_text()) | {key: 3}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: 99}))
     with pytest.raises(StoreError, match="newer delible"):
         store.verify()
 

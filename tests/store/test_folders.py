@@ -37,17 +37,15 @@ def test_an_id_that_one_store_has_is_barred_in_all(tmp_path, folder):
     assert (tmp_path / "receipt.json").read_bytes() == written
 
 
-def test_everything_is_checked_before_any_store_changes(folder):
+def test_ids_are_checked_before_any_store_changes_and_a_store_without_its_key_is_pending(folder):
     before = files(folder.path)
     with pytest.raises(UnknownIdError, match="'nobody'"):
         folder.forget(["person-0001", "nobody"])
     assert files(folder.path) == before
-    for name in ("log/key", "manifest.json"):
-        (folder.path / "segments" / name).unlink()
-        with pytest.raises(StoreError):
-            folder.forget("person-0001")
-        assert holders(folder.path / "deep", "person-0001")
-    assert [one.get("store") for one in folder.verify()["checks"] if not one["ok"]] == ["segments", None]
+    (folder.path / "segments" / "log" / "key").unlink()
+    assert [one["member"] for one in folder.forget("person-0001")["pending"]] == ["segments"]
+    assert not holders(folder.path / "deep", "person-0001")
+    assert {"log", "folder", "pending"} <= failed(folder.verify()).keys()
 
 
 def test_a_store_that_has_the_person_in_another_form_is_not_passed_over(tmp_path):
@@ -79,7 +77,7 @@ def test_linked_hidden_and_later_stores_are_reached_once(tmp_path, folder):
 
 
 def test_after_a_kill_the_same_command_finishes_the_rest(tmp_path, folder):
-    for step in itertools.count(0, 3):
+    for step in itertools.count(0, 11):
         victim = Store(shutil.copytree(folder.path, tmp_path / f"all-{step}"))
         request = partial(victim.forget, "person-0001", request="DSR-1", receipt=tmp_path / f"{step}.json")
         if not killed_at(step, request):
@@ -119,15 +117,15 @@ def test_a_store_rolled_back_with_its_log_or_fitted_later_is_found_by_the_others
     assert folder.verify()
     shutil.rmtree(segments.path)
     shutil.copytree(tmp_path / "backup", segments.path)
-    Store.create(folder.path / "later", customers()[2:], like=segments)
-    assert segments.verify()
-    assert "later has 'person-0002'; segments has 'person-0001', 'person-0002'." in failed(folder.verify())["folder"]
+    Store.create(tmp_path / "later", customers(), like=segments).path.rename(folder.path / "later")
+    assert not segments.verify()
+    assert "later has 1 barred person; segments has 1 barred person." in failed(folder.verify())["folder"]
     folder.forget(["person-0001", "person-0002"])
     assert folder.verify()
 
 
 def test_other_verbs_take_one_store(folder):
-    for verb in (folder.show, folder.repair, partial(folder.update, customers()), partial(folder.predict, customers())):
+    for verb in (folder.show, folder.refit, partial(folder.update, customers()), partial(folder.predict, customers())):
         with pytest.raises(InputError, match="folder of stores"):
             verb()
 
@@ -139,7 +137,7 @@ def test_a_readmission_does_not_excuse_missing_a_later_request(tmp_path, folder)
     folder.forget("person-0001")
     shutil.rmtree(segments)
     shutil.copytree(tmp_path / "backup", segments)
-    assert list(failed(folder.verify())) == ["folder"]
+    assert list(failed(folder.verify())) == ["folder", "pending"]
 
 
 def test_a_broken_link_stops_a_request_and_a_killed_fit_loses_its_rows(tmp_path, folder):

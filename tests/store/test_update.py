@@ -41,7 +41,7 @@ def test_an_erased_id_in_another_form_is_kept_out_unless_it_is_a_stored_twin(tmp
     store = Store.create(tmp_path / "store", {"id": ["1", "2", "2.0", "a@x"], "v": [1, 2, 3, 4]}, id="id", k=1)
     store.forget(["1", "2", "a@x"])
     assert counts(store.update({"id": ["1.0", "001", "2.0", "A@x"], "v": [1, 1, 9, 4]})) == [1, 0, 0, 0, 3]
-    assert "Skipped '001', '1.0', 'A@x'" in caplog.text
+    assert "Left out 3 ids that may be an erased person's" in caplog.text
 
 
 def test_an_empty_export_drops_nobody(store):

@@ -44,7 +44,7 @@ def test_erased_people_come_back_only_if_readmitted(store):
     rows = customers()
     store.forget("person-0001")
     before = files(store.path)
-    with pytest.raises(InputError, match=r"'person-0001'.*readmit=True"):
+    with pytest.raises(InputError, match=r"1 person who had been erased.*readmit=True"):
         store.add(pd.concat([customers(3, first=500), rows[1:2]]))
     assert files(store.path) == before
     assert store.add(rows[1:2], readmit=True)["readmitted"] == 1
@@ -56,7 +56,7 @@ def test_adding_an_erased_id_in_a_floats_form_is_pointed_out(tmp_path, caplog):
     store = Store.create(tmp_path / "store", {"id": ["1", "2.0", "3"], "v": [1, 2, 3]}, id="id", k=1)
     store.forget(["1", "2.0"])
     store.add({"id": ["1.0", "2", "4"], "v": [1, 2, 3]})
-    assert "'1.0', '2'" in caplog.text
+    assert "Added 2 ids that may be an erased person's" in caplog.text
 
 
 def test_a_dry_run_changes_nothing_and_moved_lists_who_changes_cluster(tmp_path, store):

@@ -62,9 +62,9 @@ def _with_settings(command: Callable[..., Answer]) -> Any:
     return shared.with_options(run, command, {name: (one.annotation, one.default) for name, one in own.items()})
 
 
-def _described(store: Any, context: typer.Context, skipped: int) -> Answer:
+def _described(store: Any, context: typer.Context, skipped: int | None) -> Answer:
     shown = store.show() if context.params["as_json"] else store._outline()  # the JSON's `quality` takes a trial model
-    return shown | {"skipped_erased": skipped}, texts.fitted(shown)
+    return shown | ({} if skipped is None else {"skipped_erased": skipped}), texts.fitted(shown)
 
 
 @shared.on_store("reading", "scheduler", "memory")

@@ -16,6 +16,7 @@ from delible.evidence.history import History
 from delible.evidence.log import Log
 from delible.evidence.register import Register, column_name
 from delible.evidence.watch import Watch
+from delible.exact.spellings import other_forms
 from delible.folder.folder import Folder
 from delible.folder.members.store import StoreMember
 from delible.messages import notify
@@ -57,14 +58,14 @@ def owed_by(history: History, barred: Barred, tokens: Container[str | None]) -> 
 
 
 def _held_by_right(source: BarList, history: History, folder: Folder) -> list[str]:
-    names: list[str] = []
+    held: list[str] = []
     for store in folder.stores:
         with suppress(StoreError), store.locked():
             tokens = {entry.get("folder") for entry in store.log.history().sealed.values()}
             excused = source.watch.barred.minus(owed_by(history, source.watch.barred, tokens).pseudonyms())
             ids = store.held(Guard([source.watch._replace(barred=excused)])) if excused.size else []
-            names += source.watch.key.pseudonyms(set(ids) - set(store.log.barred.among(ids, store.log.key)))
-    return names
+            held += set(ids) - set(store.log.barred.among(ids, store.log.key))
+    return held
 
 
 def joined_lists(
@@ -88,7 +89,8 @@ def joined_lists(
         ]
         held = _held_by_right(source, source.history, folder) if source.history and watch.barred.size else []
         kept += len(set(held))
-        joined = joined.plus(Watch(watch.key, watch.barred.minus([*lifted, *held]), watch.forms.minus(lifted)))
+        names, forms = ([*lifted, *watch.key.pseudonyms(some)] for some in (held, other_forms(held)))
+        joined = joined.plus(Watch(watch.key, watch.barred.minus(names), watch.forms.minus(forms)))
     if kept:
         notify(
             "Some people were erased from one store while another still holds them. They stay barred in that store "

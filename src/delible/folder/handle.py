@@ -58,7 +58,7 @@ class Handle:
         self._scheduler, self._memory = scheduler, memory * 1e9
         self._own = OpenStore(self.path)
         self._others: dict[Path, OpenStore] = {}
-        self._skipped = 0  # the barred people whom `create` left out
+        self._skipped: int | None = None  # the people whom `create` left out, if there is a register
         self.notices: Sequence[str] = ()
 
     def __repr__(self) -> str:

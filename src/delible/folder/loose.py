@@ -15,7 +15,7 @@ from delible.messages import listed
 from delible.store.models.protocol import TRAILER
 
 _EXPORT = re.compile(rb'\W*\{\s*"delible"\s*:\s*"export"')
-_HARMLESS = re.compile(rb'\W*\{[^{]*"delible"\s*:\s*"receipt"|-----BEGIN PUBLIC KEY-----|\0\0\0\1Bud1|\Z')
+_HARMLESS = re.compile(rb'\W*\{[^{]*"delible"\s*:\s*"receipt"|-----BEGIN PUBLIC KEY-----|\0\0\0\x01Bud1|\Z')
 
 
 def _start_of(path: Path) -> bytes | None:

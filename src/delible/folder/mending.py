@@ -70,6 +70,8 @@ def mend_register(folder: Folder, register: Register, remedies: Remedies) -> lis
         )
     elif older:
         findings.append("The register was older than its stores, and has taken in what they had barred since.")
+    elif not sound and not mending.findings:
+        findings.append("The register's head or files were lost or wrong. They were made again from its entries.")
     if newest > mending.history.length:
         mending = mending._replace(unchecked=[*mending.unchecked, [mending.history.length + 1, newest]])
     if any(one.entry >= max(mending.doubt) and one.watch.key == log.key for one in sources if mending.doubt):

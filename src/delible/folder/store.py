@@ -255,7 +255,8 @@ class Store(RegisterVerbs):
         dry_run : bool, default=False
             Give the counts, and `moved`, but leave the store as it is.
         ignore_missing : bool, default=False
-            Pass over unknown ids, which a folder bars all the same. Otherwise one raises `UnknownIdError`, and nothing is erased.
+            Pass over unknown ids, which a folder bars all the same. Otherwise one raises `UnknownIdError`, and nothing
+            is erased.
         name_people : bool, default=False
             Put the ids in the receipt.
         by : str

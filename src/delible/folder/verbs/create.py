@@ -13,8 +13,8 @@ from delible.store.records.source import Source
 from delible.store.verbs.fit import Chosen, fit, read
 
 
-def create(folder: Folder, source: Source, how: Chosen | Served) -> int:
-    """`how` is the user's choices, or another store to take the settings from. Returns how many were left out."""
+def create(folder: Folder, source: Source, how: Chosen | Served) -> int | None:
+    """`how` is the user's choices, or another store to take the settings from. Under a register, counts the barred."""
     register, resources, guard = folder.register, folder.resources, Guard()
     if register:
         settle(folder.whole())
@@ -33,6 +33,7 @@ def create(folder: Folder, source: Source, how: Chosen | Served) -> int:
             register.enrol(transaction.log, name)
             guard = register.guard(settings.schema.id)
         _, skipped = fit(transaction, settings, incoming, guard, like=like)
-    if register:
-        register.record("join", {"members": [name]}, {f"member/{name}": {"kind": "store"}})
+    if not register:
+        return None
+    register.record("join", {"members": [name]}, {f"member/{name}": {"kind": "store"}})
     return skipped

@@ -36,7 +36,7 @@ def _member(name: str, kind: str, status: dict[str, Any]) -> dict[str, Any]:
 
 def requests_of(register: Register) -> dict[str, Any]:
     """`erased` are the people who are barred now, but for those who matched nobody."""
-    strangers, first = register.strangers(), dict[str, int]()
+    strangers, first = register.strangers(), dict[str, Any]()
     for entry in reversed(register.history.sealed.values()):
         first |= dict.fromkeys(strangers.intersection(entry.get("strangers", ())), entry["entry"])
     unmatched = [

@@ -168,7 +168,7 @@ def fit(
         transaction.commit(log.draft_named("refit" if old else "fit", facts, names, forms), snapshot, staging)
     remark_on_skipped(skipped)
     remark_on_erased(
-        kept, "The new store holds, going by the other store's log,", "Forget them here too, or delete this store."
+        kept, "The new store holds", "The other store did that. Forget them here too, or delete this store."
     )
     return snapshot, len(skipped)
 
