@@ -35,6 +35,16 @@ SESSION = [
     "fit customers.csv --id id --target visits --algorithm linear --store all/values",
     "forget all person-0002 --receipt receipt.json --name-people",
     *("key all -o public.pem", "receipt receipt.json --key public.pem", "report all --evidence -o page.html"),
+    *("init all", "link all customers.csv --id id --columns city", "readmit all person-0002 --request BACK"),
+    *("filter all customers.csv --id id -o kept.csv", "track all ranker --ids-file kept.csv"),
+    *("forget all person-0003 nobody --ignore-missing --request DSR", "receipt all --request DSR -o again.json"),
+    *(
+        "status all",
+        "retire all ranker",
+        "refit all/values --seed 1",
+        "repair all",
+        "rows all person-0004 -o rows.json",
+    ),
     "fit customers.csv --id id --profiles profiles.csv --store named",
     f"neural train {NETWORK} -o a.safetensors",
     f"neural unlearn {REQUEST} --holdout mine.py:unseen -o b.safetensors",
@@ -104,7 +114,7 @@ def json_keys():
         Path("profiles.csv").write_text("segment,spend\nlow,0\nhigh,200\n")
         Path("mine.py").write_text(RECIPE)
         for words in map(str.split, SESSION):
-            printed = run_json(*words, status=int(words[0] == "audit"))
+            printed = run_json(*words, status=3 if "DSR" in words else int(words[0] == "audit"))
             yield from keys(
                 printed, "json " + (" ".join(words[1 : 2 + ("sisa" in words)]) if "neural" in words else words[0])
             )

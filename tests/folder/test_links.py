@@ -57,6 +57,8 @@ def test_an_early_request_by_email_catches_the_person_when_they_are_linked(linke
     store = Store(linked.path / "a")
     if stored_first:
         store.update(customers(50))
+        assert "10 stored people have no link of 'email'" in details(result := linked.verify())
+        assert result.reserves == ["with people whom no link names"]
     assert linked.link(contacts(range(50)), id="id", columns="email")["erased"] == 1
     assert store.update(customers(50))["skipped_erased"] == 1
     assert (linked.status()["unmatched"], Store.receipt(linked.path, request="DSR-1")["rows_removed"]) == (

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from delible import Store
 from tests.folder.support import new_folder
 from tests.report.browser import load, needs_browser
-from tests.folder.support import new_folder
 from tests.report.test_segments import MARKUP
 from tests.store.faults import copy_of
 from tests.store.support import customers

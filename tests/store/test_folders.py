@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from delible import InputError, Store, StoreError, UnknownIdError
+from delible import InputError, Store, UnknownIdError
 from tests.store.faults import killed_at
 from tests.store.support import assert_fresh, customers, details, failed, files, holders
 

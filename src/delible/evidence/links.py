@@ -48,12 +48,10 @@ class Links:
     def of_values(self, values: Iterable[str]) -> list[Link]:
         return listed_links(self._matching("value", packed(values)))
 
-    def ids(self) -> Iterator[pa.Array]:
-        return (
-            self._table(f"links/{name}")["id"].combine_chunks()
-            for name in self._register.part("links")
-            if name.startswith("id")
-        )
+    def ids(self, column: str | None = None) -> Iterator[pa.Array]:
+        """Those that have any link, or one of this column, bucket by bucket."""
+        for table in (self._table(f"links/{name}") for name in self._register.part("links") if name.startswith("id")):
+            yield (table.filter(pc.field("column") == column) if column else table)["id"].combine_chunks()
 
     def drop(self, ids: Iterable[str] | pa.Array, columns: Sequence[str] | None = None) -> None:
         """All of these people's links, or those of some columns."""

@@ -5,6 +5,9 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from delible.errors import DamagedStoreError, StoreError
 from delible.evidence.absence import describe_lookalikes, fits, shapes_of
 from delible.evidence.barred import Barred
@@ -16,6 +19,7 @@ from delible.evidence.outcome import Check, Outcome, check
 from delible.evidence.register import REGISTER, Register, find_register, gone_error
 from delible.evidence.strays import check_strays
 from delible.evidence.watch import Watch
+from delible.exact.ids import TEXT
 from delible.folder.adopting import owed_by
 from delible.folder.folder import Folder
 from delible.folder.loose import check_loose_files
@@ -38,6 +42,9 @@ def check_folder(folder: Folder, found: dict[str, Inspected], absent: list[str])
         checks.append(_attempt("folder", partial(_following, folder, register, found)))
         if folder.is_whole:
             checks.append(_attempt("pending", partial(_nothing_pending, folder)))
+            checks += [
+                one for one in [_attempt("unlinked", partial(_unlinked, folder, register, found))] if one["detail"]
+            ]
     elif len(folder.stores) > 1:
         checks.append(_attempt("folder", partial(_crosscheck, folder, found)))
     if not folder.is_alone:
@@ -108,6 +115,27 @@ def _nothing_pending(folder: Folder) -> Outcome:
         return True, "No request is pending."
     members = {one["member"]: one["next"] for one in pending}
     return False, " ".join(f"Pending in {name}: {next_}" for name, next_ in members.items())
+
+
+def _unlinked(folder: Folder, register: Register, found: dict[str, Inspected]) -> Outcome:
+    """A request by email that matched nobody could be from anyone whose email is not known."""
+    strangers, unlinked = register.strangers(), set[str]()
+    if not (
+        columns := {
+            name for one in register.requests() for name, some in one["values"].items() if strangers.intersection(some)
+        }
+    ):
+        return True, ""
+    linked = [pa.chunked_array(list(Links(register).ids(name)), TEXT).combine_chunks() for name in columns]
+    for store in (one for one in folder.stores if found[one.name].witness and not register.link_named(one.id_column)):
+        ids = pa.concat_arrays(list(store.ids()))
+        unlinked.update(id_ for some in linked for id_ in ids.filter(pc.invert(pc.is_in(ids, some))).to_pylist())
+    people = counted(len(unlinked), "stored person has", "stored people have")
+    return (
+        True,
+        f"{people} no link of {listed(sorted(columns))}, so a request that matched nobody may be theirs."
+        * bool(unlinked),
+    )
 
 
 def _crosscheck(folder: Folder, found: dict[str, Inspected]) -> Outcome:

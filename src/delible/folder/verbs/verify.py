@@ -11,7 +11,6 @@ from delible.evidence.receipt_checks import check_receipts
 from delible.evidence.receipts import Receipt
 from delible.folder.checks import check_folder
 from delible.folder.folder import Folder
-from delible.folder.loose import uncovered
 from delible.folder.members.protocol import ALONE, LoggedMember, Member
 
 
@@ -31,7 +30,7 @@ def verify_members(
         checks.append(check("receipt", *check_receipts(saved, witnesses, absent, ALONE not in found)))
     alone = found[ALONE].status if ALONE in found else None
     result = verification(checks, alone["fingerprint"] if alone else None)
-    result.reserves = _reserves(folder, found, witnesses)
+    result.reserves = _reserves({one["check"] for one in checks}, found, witnesses)
     return result, found
 
 
@@ -45,9 +44,10 @@ def verify_folder(
     return result, members, found
 
 
-def _reserves(folder: Folder | None, found: dict[str, Inspected], witnesses: Sequence[Witness]) -> list[str]:
+def _reserves(checks: set[str], found: dict[str, Inspected], witnesses: Sequence[Witness]) -> list[str]:
     reserves = ["with a gap in the log"] * any(one.history.given_up() for one in witnesses)
     reserves += ["with tracked models taken on trust"] * any(
         (one.status or {}).get("guarantee") == "declared" for one in found.values()
     )
-    return reserves + ["but for the files that are not covered"] * bool(folder and uncovered(folder))
+    reserves += ["with people whom no link names"] * ("unlinked" in checks)
+    return reserves + ["but for the files that are not covered"] * ("uncovered" in checks)

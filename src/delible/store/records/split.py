@@ -166,7 +166,4 @@ def remark_on_erased(erased: Mapping[str, bool], what: str, advice: str) -> None
     if exactly := sum(erased.values()):
         notify(f"{what} {counted(exactly, 'person', 'people')} who had been erased. {advice}")
     if alike := len(erased) - exactly:
-        notify(
-            f"{what} {counted(alike, 'id')} that only in form {'differs' if alike == 1 else 'differ'} from an erased "
-            "one."
-        )
+        notify(f"{what} {counted(alike, 'id')} that may be an erased person's in another form.")
