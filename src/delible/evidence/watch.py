@@ -8,7 +8,7 @@ import pyarrow as pa
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
 from delible.evidence.log import Log
-from delible.exact.spellings import loose
+from delible.exact.spellings import forms, loose
 
 
 class Watch(NamedTuple):
@@ -28,11 +28,17 @@ class Watch(NamedTuple):
             return {}
         texts = ids.unique().to_pylist()
         names = self.key.pseudonyms(texts)
-        plain = [
-            name if (form := loose(id_)) == id_ else self.key.pseudonyms([form])[0]
-            for id_, name in zip(texts, names, strict=True)
-        ]
-        alike = set(compress(texts, self.barred.holds(plain) | self.forms.holds(plain)))
-        # The first release logged no forms.
-        alike.update(id_[:-2] for id_ in self.barred.among([f"{id_}.0" for id_ in texts if id_.isdecimal()], self.key))
+        pairs = [(id_, form) for id_ in texts for form in forms(id_) | _unlogged(id_) if form != id_]
+        owners, others = [*texts, *(id_ for id_, _ in pairs)], [*names, *self.key.pseudonyms(form for _, form in pairs)]
+        alike = compress(owners, self.barred.holds(others) | self.forms.holds(others))
         return dict.fromkeys(alike, False) | dict.fromkeys(compress(texts, self.barred.holds(names)), True)
+
+
+def _unlogged(id_: str) -> set[str]:
+    """The commonest ids that have this one as a form, which the releases that erased them did not log."""
+    if id_.isdecimal():
+        zeros = len(id_) - len(id_.rstrip("0"))
+        return {f"{id_}.0", f"{id_[:-zeros]}e{zeros}"} if zeros > 2 else {f"{id_}.0"}
+    if len(id_) == 18 and forms(id_[:15]) & forms(id_):
+        return {id_[:15]}
+    return {loose(id_.replace("-", ""))} if len(id_) == 36 and id_.count("-") == 4 else set()

@@ -5,18 +5,19 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from delible.compute.jit import kernel
 from delible.evidence.absence import Lookalikes
 from delible.exact.ids import TEXT, id_buffers
-from delible.exact.spellings import loose
+from delible.exact.spellings import UNUSUAL, forms, roundings, usual
 from delible.store.files.shards import ShardFile
 from delible.store.records.table import Resources, Table
 
 #: By the name of a shard's file, the sorted outlines of its ids.
 Outlines = dict[str, np.ndarray]
 
-# An outline is a hash of what all forms of an id share, by which nearly all other ids are ruled out quickly.
+# An outline is a hash of what all ids of one `loose` form share, by which nearly all other ids are ruled out quickly.
 # By byte: its character in lower case, or that it is passed over, or that it only ends a number.
 _PASSED, _BREAK, _ZERO, _NINE, _POINT, _COMMA = 0, 1, *b"09.,"
 _MEANING = np.array([_BREAK if 32 < byte < 127 and byte not in b"'\",;" else _PASSED for byte in range(256)], np.uint8)
@@ -31,16 +32,23 @@ def find_lookalikes(
 
     A lookalike may be in any shard. `known` outlines spare reading most; the new ones are returned if `resources.keep`.
     """
-    outlines, known = np.unique(_outlines(pa.array(ids, TEXT))), known or {}
+    outlines, known = np.unique(_all_outlines(pa.array(ids, TEXT))[1]), known or {}
     shards = [one for one in table.shards if one.path.name not in known or _any_in(known[one.path.name], outlines)]
-    stored, learned, asked = defaultdict[str, list[str]](list), {}, set(ids)
+    stored, rounded, learned, asked = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set), {}, set(ids)
     results = resources.executor.map(partial(_matches, outlines, resources.keep), shards, "Searching")
     for shard, (near, own) in zip(shards, results, strict=True):
-        for id_ in sorted(set(near) - asked):
-            stored[loose(id_)].append(id_)
+        for id_ in set(near) - asked:
+            for index, keys in ((stored, forms(id_)), (rounded, roundings(id_))):
+                for key in keys:
+                    index[key].add(id_)
         if own is not None and shard.path.name not in known:
             learned[shard.path.name] = own
-    return {id_: alike for id_ in ids if stored and (alike := stored.get(loose(id_)))}, learned
+
+    def alike(id_: str) -> list[str]:
+        found = [stored[key] for key in forms(id_) | roundings(id_)] + [rounded[key] for key in forms(id_)]
+        return sorted(set().union(*found))
+
+    return {id_: some for id_ in ids if stored and (some := alike(id_))}, learned
 
 
 def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:
@@ -48,9 +56,19 @@ def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:
 
 
 def _matches(wanted: np.ndarray, keep: bool, shard: ShardFile) -> tuple[list[str], np.ndarray | None]:
-    outlines = _outlines(ids := shard.ids())
+    ids, outlines = _all_outlines(shard.ids())
     near = np.isin(outlines, wanted, kind="sort")  # the other kind overflows on these in NumPy 2.0
     return ids.filter(near).unique().to_pylist() if near.any() else [], np.sort(outlines) if keep else None
+
+
+def _all_outlines(ids: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Ids, and an outline for each. One with other spellings comes again for each of those."""
+    unusual = ids.filter(pc.match_substring_regex(ids, UNUSUAL)).unique().to_pylist()
+    pairs = [(id_, other) for id_ in unusual for other in {usual(id_), *roundings(id_)} if other != id_]
+    if not pairs:
+        return ids, _outlines(ids)
+    owners, spellings = (pa.concat_arrays([ids, pa.array(some, TEXT)]) for some in zip(*pairs, strict=True))
+    return owners, _outlines(spellings)
 
 
 def _outlines(ids: pa.Array) -> np.ndarray:
