@@ -1,5 +1,6 @@
 """What a linear model needs to know of each column, kept true as rows come and go: an origin and a variance."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +16,9 @@ from delible.linear.settings import Settings
 
 _BLOCK = 32
 _BLOCK_VALUES = _BLOCK * LANES
+#: The equations drop tiny weighted values, which the margins keep. The two would disagree about a column that reaches
+#: no farther than this, so it gets a penalty under which it moves no margin.
+FAINT, _SILENCING = 1e-94, 1e-60
 
 
 class Columns:
@@ -62,6 +66,9 @@ class Columns:
         moments, penalties = self._moments, self._uniform.copy()
         shift, least = self._centre - self.origin, LEAST_PENALTY * total_weight
         _adjust_penalties(moments.sums, moments.window, moments.count, shift, self.settings.scale, least, penalties)
+        if total_weight:
+            faint = self.spans() * math.sqrt(total_weight / max(moments.count, 1)) < FAINT
+            np.maximum(penalties, _SILENCING, out=penalties, where=faint)
         return penalties
 
 

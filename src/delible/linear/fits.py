@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from delible.base.labels import Classes
-from delible.linear.columns import Columns
+from delible.linear.columns import FAINT, Columns
 from delible.linear.equations import Equations, Terms
 from delible.linear.logistic import OneAgainstRest
 from delible.linear.rows import LiveRows, Part, Rows, merged
@@ -73,7 +73,9 @@ class _RidgeFit(Fit):
         return False
 
     def _solve(self) -> None:
-        if self._settings.balanced and len(self._classes):
+        if self._settings.by_rows and len(counts := self._classes.counts):
+            self._weights = counts.sum() / (len(counts) * counts)
+        elif self._settings.balanced and len(self._classes):
             self._weights = self._classes.weights("balanced")
         self._conclude(self._equations.solve(self.columns.penalties(), self._weights))
 
@@ -132,7 +134,10 @@ class _LogisticFit(Fit):
         """For each problem, the weights of a row of the rest and of the class. "balanced" evens their totals."""
         if not self._settings.balanced:
             return np.ones((len(self._codes), 2))
-        return np.array([[sum(pair) / 2 / total if all(pair) else 1.0 for total in pair] for pair in self._shares()])
+        least = FAINT**2 * self._classes.counts.sum()
+        return np.array(
+            [[sum(pair) / 2 / total if min(pair) > least else 1.0 for total in pair] for pair in self._shares()]
+        )
 
     def _starts(self, start: Solution | None) -> np.ndarray:
         origin, width = self.columns.origin, self._shape.width

@@ -1,5 +1,7 @@
 """A linear model in memory."""
 
+from typing import Any
+
 import numpy as np
 
 from delible.base.labels import Classes
@@ -107,3 +109,7 @@ class LinearModel(Model[ArrayRecords, LinearState]):
 
     def new_state(self) -> LinearState:
         return LinearState(self.settings)
+
+    def described(self) -> dict[str, Any]:
+        """Where `by_rows` makes a difference, the coefficients show it."""
+        return self.settings._replace(by_rows=False).to_dict()

@@ -23,9 +23,10 @@ class Settings(NamedTuple):
     fit_intercept: bool = True
     scale: bool = False
     class_weight: ClassWeight = None
+    by_rows: bool = False  # whether "balanced" counts a class's rows, and not their weights
 
     def to_dict(self) -> dict[str, Any]:
-        return self._asdict()
+        return {name: value for name, value in self._asdict().items() if name != "by_rows" or value}
 
     @property
     def classifies(self) -> bool:
@@ -60,7 +61,8 @@ def checked_settings(kind: str, strength: Any, fit_intercept: Any, scale: Any, c
         if not isinstance(value, bool | np.bool_):
             raise InputError(f"{name} must be True or False, not {value!r}.")
     penalty = 1 / float(strength) if kind == "logistic" else float(strength) + 0.0
-    return Settings(kind, penalty, bool(fit_intercept), bool(scale), checked_class_weight(class_weight))
+    settings = Settings(kind, penalty, bool(fit_intercept), bool(scale), checked_class_weight(class_weight))
+    return settings._replace(by_rows=kind == "ridge_classifier" and settings.balanced)  # as scikit-learn's does
 
 
 def check_values(values: np.ndarray) -> None:
