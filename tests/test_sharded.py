@@ -1,21 +1,25 @@
 import doctest
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDRegressor
+from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, Normalizer, OneHotEncoder, StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import delible
 from delible import InputError, Sharded
 from delible.sharded import estimator as module
 from tests.contract import Contract, Ledger
@@ -39,7 +43,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_the_docstrings_example_runs():
-    assert tuple(doctest.testmod(module)) == (0, 4)
+    assert tuple(doctest.testmod(module)) == (0, 9)
 
 
 def changed(model, y, weights=None):
@@ -152,6 +156,108 @@ def test_an_erasure_that_the_estimator_cannot_fit_fails_whole():
     with pytest.raises(ValueError, match="fitting shard 0 on 3 rows"):
         model.forget([0, 1])
     assert model.fingerprint() == before
+
+
+class Discreet(RegressorMixin, BaseEstimator):
+    """Like XGBoost's, it has no fitted attribute that ends in an underscore."""
+
+    def fit(self, X, y):
+        self._mean = y.mean()
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self._mean)
+
+    def __sklearn_is_fitted__(self):
+        return hasattr(self, "_mean")
+
+
+SCALER = StandardScaler().fit(X)
+
+
+def scaled(rows):
+    return np.array([SCALER.transform([row])[0] for row in rows])
+
+
+def closed_over(model):
+    return lambda rows: model.predict(rows)[:, None]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        FrozenEstimator(Discreet().fit(X, VALUES)),
+        FunctionTransformer(SCALER.transform),
+        FunctionTransformer(partial(StandardScaler.transform, SCALER)),
+        FunctionTransformer(lambda rows: scaled(rows)),
+        FunctionTransformer(lambda rows, by=SCALER: by.transform(rows)),
+        FunctionTransformer(lambda rows, by: by.transform(rows), kw_args={"by": SCALER}),
+        FunctionTransformer(closed_over(Discreet().fit(X, VALUES))),
+    ],
+)
+def test_something_fitted_is_found_wherever_it_is_held(step):
+    with pytest.raises(InputError, match=r"(Discreet|StandardScaler) is fitted already"):
+        delible.make_pipeline(step, Ridge()).fit(X, VALUES)
+
+
+def test_steps_with_nothing_to_learn_are_not_taken_for_fitted():
+    steps = make_pipeline(
+        FunctionTransformer(np.tanh), FunctionTransformer(lambda rows: pd.DataFrame(rows)), Normalizer()
+    )
+    assert delible.make_pipeline(steps, Discreet()).fit(X, VALUES).verify()
+
+
+@pytest.mark.parametrize("last", [delible.Ridge(), delible.KMeans(3), Ridge()])
+def test_a_pipeline_forgets_in_every_step(last):
+    model = changed(delible.make_pipeline(StandardScaler(), last), VALUES)
+    assert model.estimators_[0][0].n_samples_seen_ == 296
+    assert len(model.predict(X)) == 300
+
+
+class ByCode(RegressorMixin, BaseEstimator):
+    """It knows a category by its code, as boosters do."""
+
+    def fit(self, X, y):
+        self.dtypes_, self.means_ = X.dtypes, pd.Series(y).groupby(X["group"].cat.codes).mean()
+        return self
+
+    def predict(self, X):
+        return self.means_.reindex(X["group"].cat.codes).fillna(0).to_numpy()
+
+
+@pytest.mark.parametrize("labels", [["low", "mid", "high"], [30, 10, 20], [True, False]])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_frame_keeps_its_types_and_a_category_its_code(labels, ordered):
+    y = np.arange(30) % len(labels)
+    frame = pd.DataFrame({"group": pd.Categorical.from_codes(y, labels if ordered else sorted(labels), ordered)})
+    for dtype in ("int32", "bool", "float32", "Int64", "boolean", "string"):
+        frame[dtype] = pd.Series(y % 2).astype(dtype)
+    model = pickle.loads(pickle.dumps(Sharded(ByCode(), 2).fit(frame, y + 0.0)))
+    assert [one.dtypes_.tolist() for one in model.estimators_] == [frame.dtypes.tolist()] * 2
+    assert [model.predict(frame[row : row + 1])[0] for row in range(3)] == y[:3].tolist()
+    assert model.verify()
+
+
+def test_a_fraction_is_not_cut_to_fit_a_column_of_integers():
+    columns = make_column_transformer(("passthrough", make_column_selector(dtype_include="number")))
+    model = Sharded(columns).fit(pd.DataFrame({"x": [1, 2]}))
+    assert model.transform(pd.DataFrame({"x": [2.5, np.nan]}))[0].tolist() == [2.5]
+
+
+def test_scikit_learns_config_at_the_fit_holds_in_threads_and_later():
+    frame, by_name = pd.DataFrame(X, columns=list("abcde")), make_column_transformer(("passthrough", ["a", "b"]))
+    with config_context(transform_output="pandas"):
+        model = delible.make_pipeline(StandardScaler(), by_name, Ridge(), n_shards=2, n_jobs=2).fit(frame, VALUES)
+    model.forget(0)
+    assert model.verify()
+    assert model.score(frame, VALUES) > 0.3
+
+
+@pytest.mark.parametrize("splitter", [KFold(2, shuffle=True), ShuffleSplit(2)])
+def test_a_splitter_is_seeded(splitter):
+    model = Sharded(GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=splitter))
+    assert len({clone(model).fit(X, VALUES).estimators_[0].best_score_ for _ in range(2)}) == 1
+    assert splitter.random_state is None
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from delible.forest.estimators import RandomForestClassifier, RandomForestRegressor
     from delible.linear.estimators import LogisticRegression, Ridge, RidgeClassifier
     from delible.readers.reading import Reading
-    from delible.sharded import Sharded
+    from delible.sharded import Sharded, make_pipeline
 
 __version__ = "0.2.0"
 __all__ = [
@@ -32,13 +32,15 @@ __all__ = [
     "Store",
     "StoreError",
     "UnknownIdError",
+    "make_pipeline",
 ]
 
 # Loaded on first use: scikit-learn and numba take over a second to import.
 _HOMES = dict.fromkeys(["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"], "delible.cluster.estimators")
 _HOMES |= dict.fromkeys(["RandomForestClassifier", "RandomForestRegressor"], "delible.forest.estimators")
 _HOMES |= dict.fromkeys(["LogisticRegression", "Ridge", "RidgeClassifier"], "delible.linear.estimators")
-_HOMES |= {"Sharded": "delible.sharded", "Reading": "delible.readers.reading", "Store": "delible.folder.store"}
+_HOMES |= dict.fromkeys(["Sharded", "make_pipeline"], "delible.sharded")
+_HOMES |= {"Reading": "delible.readers.reading", "Store": "delible.folder.store"}
 
 
 def __getattr__(name: str) -> Any:

@@ -80,7 +80,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Linear):
     """Least squares with an L2 penalty, which forgets and adds rows exactly.
 
     **Exact**: after any `forget` and `add`, the model is bit for bit a fresh fit on the kept records. A change amends
-    exact sums and solves them again. A scaler before it in a `Pipeline` does not forget: use `scale=True`.
+    exact sums and solves them again. A scaler before it in a `Pipeline` does not forget: use `scale=True`,
+    or `delible.make_pipeline`.
 
     Parameters
     ----------
@@ -128,7 +129,7 @@ class RidgeClassifier(_LinearClassifier):
     Parameters
     ----------
     class_weight : dict, "balanced" or None, default=None
-        "balanced" follows the kept rows.
+        "balanced" follows the kept rows. As in scikit-learn's, it counts them without their `sample_weight`.
     alpha, fit_intercept, scale, n_jobs
         As for `Ridge`.
     """

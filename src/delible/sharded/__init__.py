@@ -1,5 +1,5 @@
 """Exact forgetting for any scikit-learn estimator, by fitting it again on the person's shard."""
 
-from delible.sharded.estimator import Sharded
+from delible.sharded.estimator import Sharded, make_pipeline
 
-__all__ = ["Sharded"]
+__all__ = ["Sharded", "make_pipeline"]

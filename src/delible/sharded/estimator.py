@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config, pipeline
 from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
@@ -16,7 +17,7 @@ from delible.base.records import Batch
 from delible.checks import check_count
 from delible.errors import InputError
 from delible.sharded.cells import cells_of, layout_of
-from delible.sharded.model import Settings, ShardedModel
+from delible.sharded.model import CONFIG, Member, Settings, ShardedModel
 from delible.sharded.template import checked_template
 
 MOST_SHARDS = 4096
@@ -37,12 +38,12 @@ class Sharded(MetaEstimatorMixin, SupervisedEstimator):
     Parameters
     ----------
     estimator : unfitted estimator
-        It gets float64 numbers, and any text as it came: an array, a pandas frame or a list of texts.
+        It gets an array, a list of texts, or a pandas frame with the types that it came in.
     n_shards : int, default=1
         More make a change quicker, and cost accuracy. They need a classifier, whose probabilities or votes are
         averaged, or a regressor.
     random_state : int, generator or None, default=0
-        Seeds each `random_state` within the estimator that is None.
+        Seeds each `random_state` within the estimator that is None, a CV splitter's too.
     n_jobs : int, default=1
         How many shards are fitted at once, in threads. None is all cores.
 
@@ -75,7 +76,8 @@ class Sharded(MetaEstimatorMixin, SupervisedEstimator):
         if self.n_shards > (most := MOST_SHARDS if self._supervised else 1):
             raise InputError(f"n_shards must be at most {most:,} for this estimator, not {self.n_shards:,}.")
         self.seed_ = inputs.seed_of(self.random_state)
-        settings = Settings(template, int(self.n_shards), self.seed_, self._layout)
+        config = {name: get_config()[name] for name in CONFIG}
+        settings = Settings(template, int(self.n_shards), self.seed_, self._layout, config)
         return ShardedModel(settings, batch, inputs.checked_jobs(self.n_jobs))
 
     @property
@@ -101,38 +103,38 @@ class Sharded(MetaEstimatorMixin, SupervisedEstimator):
             return None
         return inputs.real_targets(y, True) if np.asarray(y).dtype.kind == "f" else inputs.class_targets(y)
 
-    def _ask(self, X: Any) -> tuple[Any, list[Any]]:
-        """The rows as the estimators take them, and the estimators. A change replaces those, and never alters one."""
+    def _ask(self, X: Any) -> tuple[np.ndarray, list[Member]]:
+        """The rows, and the shards' estimators. A change replaces those, and never alters one."""
         model, values = self._model_and_values(X)
-        if not (estimators := model.read(_estimators)):
+        if not (members := model.read(lambda _, shards: shards.members())):
             raise InputError("The model has no rows left to predict from. Add some first.")
-        return model.settings.layout.handed_over(values), estimators
+        return values, members
 
     @available_if(_wrapped_has("predict"))
     def predict(self, X: Any) -> np.ndarray:
         """The shards' mean, or the class with the most probability or votes; of two with the same, the first."""
-        rows, estimators = self._ask(X)
-        if len(estimators) == 1:
-            return estimators[0].predict(rows)
+        rows, members = self._ask(X)
+        if len(members) == 1:
+            return members[0].ask("predict", rows)
         if not is_classifier(self):
-            return np.mean([estimator.predict(rows) for estimator in estimators], axis=0)
-        return _classes(estimators)[_shares(estimators, rows, hasattr(self, "predict_proba")).argmax(axis=1)]
+            return np.mean([member.ask("predict", rows) for member in members], axis=0)
+        return _classes(members)[_shares(members, rows, hasattr(self, "predict_proba")).argmax(axis=1)]
 
     @available_if(_wrapped_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """The shards' mean, in the order of `classes_`. A shard gives 0 to a class that it lacks."""
-        rows, estimators = self._ask(X)
-        return _shares(estimators, rows, True) if is_classifier(self) else estimators[0].predict_proba(rows)
+        rows, members = self._ask(X)
+        return _shares(members, rows, True) if is_classifier(self) else members[0].ask("predict_proba", rows)
 
     @available_if(_wrapped_has("decision_function", joined=False))
     def decision_function(self, X: Any) -> np.ndarray:
-        rows, (estimator,) = self._ask(X)
-        return estimator.decision_function(rows)
+        rows, (member,) = self._ask(X)
+        return member.ask("decision_function", rows)
 
     @available_if(_wrapped_has("transform", joined=False))
     def transform(self, X: Any) -> Any:
-        rows, (estimator,) = self._ask(X)
-        return estimator.transform(rows)
+        rows, (member,) = self._ask(X)
+        return member.ask("transform", rows)
 
     @available_if(_wrapped_has("score"))
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -140,18 +142,18 @@ class Sharded(MetaEstimatorMixin, SupervisedEstimator):
         if self._supervised:
             measure = accuracy_score if is_classifier(self) else r2_score
             return measure(y, self.predict(X), sample_weight=sample_weight)
-        rows, (estimator,) = self._ask(X)
-        return estimator.score(rows, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
+        rows, (member,) = self._ask(X)
+        return member.ask("score", rows, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
 
     @property
     def estimators_(self) -> list[Any]:
         """The fitted estimator of each shard that has rows. One that you keep does not forget."""
-        return self._read(_estimators)
+        return [member.estimator for member in self._read(lambda _, shards: shards.members())]
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels that some shard has, in order."""
-        return _classes(self.estimators_)
+        return _classes(self._read(lambda _, shards: shards.members()))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -165,21 +167,36 @@ class Sharded(MetaEstimatorMixin, SupervisedEstimator):
         return tags
 
 
-def _estimators(_: Any, shards: Any) -> list[Any]:
-    return [estimator for estimator in shards.fitted if estimator is not None]
+def make_pipeline(*steps: Any, n_shards: int = 1, random_state: Any = 0, n_jobs: int | None = 1) -> Sharded:
+    """A pipeline whose `fit` takes `ids`, and whose `forget` reaches every step.
+
+    In scikit-learn's `Pipeline`, a step's `forget` leaves the person in the steps before it, and its `verify` cannot
+    see them. This is a `Sharded` around one, so a change fits all the steps again. The keywords are those of `Sharded`.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from delible import Ridge
+    >>> model = make_pipeline(StandardScaler(), Ridge()).fit([[0], [2], [70]], [0, 1, 2], ids=["ann", "bob", "cy"])
+    >>> model.forget("cy").rows_removed
+    1
+    >>> model.estimators_[0][0].mean_.tolist()
+    [1.0]
+    """
+    return Sharded(pipeline.make_pipeline(*steps), n_shards, random_state=random_state, n_jobs=n_jobs)
 
 
-def _classes(estimators: list[Any]) -> np.ndarray:
-    return np.unique(np.concatenate([estimator.classes_ for estimator in estimators] or [[]]))
+def _classes(members: list[Member]) -> np.ndarray:
+    return np.unique(np.concatenate([member.estimator.classes_ for member in members] or [[]]))
 
 
-def _shares(estimators: list[Any], rows: Any, probabilities: bool) -> np.ndarray:
+def _shares(members: list[Member], rows: Any, probabilities: bool) -> np.ndarray:
     """Each class's mean probability, or share of the votes."""
-    classes = _classes(estimators)
+    classes = _classes(members)
     shares = np.zeros((len(rows), len(classes)))
-    for estimator in estimators:
+    for member in members:
         if probabilities:
-            shares[:, classes.searchsorted(estimator.classes_)] += estimator.predict_proba(rows)
+            shares[:, classes.searchsorted(member.estimator.classes_)] += member.ask("predict_proba", rows)
         else:
-            shares += estimator.predict(rows)[:, None] == classes
-    return shares / len(estimators)
+            shares += member.ask("predict", rows)[:, None] == classes
+    return shares / len(members)

@@ -1,11 +1,12 @@
 """Shards of people, each with its own fitted copy of an estimator."""
 
 import hashlib
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
@@ -13,11 +14,13 @@ from delible.base.model import Memos, Model
 from delible.base.records import ArrayRecords, Batch
 from delible.compute.threads import spread
 from delible.exact.keys import part_of
-from delible.sharded.cells import CellRecords, Layout
+from delible.sharded.cells import Categories, CellRecords, Layout
 from delible.sharded.template import described, repeatable_copy
 
 Kept = ArrayRecords | CellRecords
 _OUTPUTS = ("predict", "predict_proba", "decision_function", "transform")
+#: The settings of scikit-learn that change what a fit does, and their defaults. It keeps them for each thread.
+CONFIG = {"transform_output": "default", "enable_metadata_routing": False}
 
 
 class Settings(NamedTuple):
@@ -25,9 +28,23 @@ class Settings(NamedTuple):
     n_shards: int
     seed: int
     layout: Layout
+    config: dict[str, Any] | None = None  # what scikit-learn's `CONFIG` were at the fit
 
     def to_dict(self) -> dict[str, Any]:
         return self._asdict()
+
+
+class Member(NamedTuple):
+    """A shard's fitted estimator, and how to ask it."""
+
+    estimator: Any
+    categories: Categories
+    settings: Settings
+
+    def ask(self, method: str, values: np.ndarray, *arguments: Any, **keywords: Any) -> Any:
+        with config_context(**{name: one for name, one in (self.settings.config or {}).items() if one != CONFIG[name]}):
+            rows = self.settings.layout.handed_over(values, self.categories)
+            return getattr(self.estimator, method)(rows, *arguments, **keywords)
 
 
 class OneClass:
@@ -52,15 +69,22 @@ class Shards:
     def __init__(self, settings: Settings, records: Kept) -> None:
         self._settings, self._records = settings, records
         self.fitted: tuple[Any, ...] = (None,) * settings.n_shards
+        self._categories: tuple[Categories, ...] = ({},) * settings.n_shards
         self._stale = set(range(settings.n_shards))
+
+    def members(self) -> list[Member]:
+        pairs = zip(self.fitted, self._categories, strict=True)
+        return [Member(*pair, self._settings) for pair in pairs if pair[0] is not None]
 
     def amend(self, records: Kept, slots: np.ndarray, sign: int) -> None:
         self._stale.update(part_of(records.id_hashes[slots], self._settings.n_shards).tolist())
 
     def settle(self, records: Kept) -> bool:
         stale, self._stale = sorted(self._stale), set()
-        new = dict(zip(stale, spread(self._fit, stale, records.threads), strict=True))
-        self.fitted = tuple(new.get(shard, old) for shard, old in enumerate(self.fitted))
+        fit = partial(self._fit, get_config() | (self._settings.config or {}))
+        new = dict(zip(stale, spread(fit, stale, records.threads), strict=True))
+        pairs = (new.get(shard, old) for shard, old in enumerate(zip(self.fitted, self._categories, strict=True)))
+        self.fitted, self._categories = zip(*pairs, strict=True)
         return bool(stale)
 
     def _rows(self, shard: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
@@ -75,31 +99,37 @@ class Shards:
         ordered = None if records.targets is None else np.array(targets)[order]
         return values[order], ordered, None if (weights == 1).all() else weights[order]
 
-    def _fit(self, shard: int) -> Any:
-        template, _, seed, layout = self._settings
+    def _fit(self, config: dict[str, Any], shard: int) -> tuple[Any, Categories]:
+        template, _, seed, layout, _ = self._settings
         values, targets, weights = self._rows(shard)
         if not len(values) or (weights is not None and not weights.any()):
-            return None
+            return None, {}
         if targets is not None and is_classifier(template) and (targets == targets[0]).all():
-            return OneClass(targets[:1].copy())
-        estimator = repeatable_copy(template, seed, shard)
+            return OneClass(targets[:1].copy()), {}
+        estimator, categories = (
+            repeatable_copy(template, seed, shard),
+            layout.categories_in(values) if layout.dtypes else {},
+        )
         try:
-            estimator.fit(layout.handed_over(values), targets, **_weighing(estimator, weights))
+            with config_context(**config):
+                estimator.fit(layout.handed_over(values, categories), targets, **_weighing(estimator, weights))
         except Exception as error:
             error.add_note(f"Raised while fitting shard {shard} on {len(values):,} rows. Nothing was changed.")
             raise
-        return estimator
+        return estimator, categories
 
     def memos(self) -> Memos:
         """A fitted estimator is never changed, so it needs no copy."""
-        return {"fitted": self.fitted}
+        return {"fitted": self.fitted, "categories": self._categories}
 
     def restore(self, memos: Memos) -> None:
         self.fitted, self._stale = memos["fitted"], set()
+        self._categories = memos.get("categories", self._categories)
 
     def result(self) -> dict[str, np.ndarray]:
         """A digest of what each estimator outputs. Its pickle would not do: equal models' pickles can differ."""
-        return {"outputs": np.frombuffer(b"".join(map(self._digest, range(len(self.fitted)))), np.uint8)}
+        with config_context(**self._settings.config or {}):
+            return {"outputs": np.frombuffer(b"".join(map(self._digest, range(len(self.fitted)))), np.uint8)}
 
     def _digest(self, shard: int) -> bytes:
         """Over the shard's rows, and as many mixed from their columns, since any two deep trees agree on the first."""
@@ -108,7 +138,7 @@ class Shards:
             return digest.digest()
         values = self._rows(shard)[0]
         mixed = np.column_stack([np.roll(column, shift) for shift, column in enumerate(values.T)])
-        probe = self._settings.layout.handed_over(np.concatenate([values, mixed]))
+        probe = self._settings.layout.handed_over(np.concatenate([values, mixed]), self._categories[shard])
         for name in _OUTPUTS:
             if hasattr(estimator, name):
                 for array in _arrays_in(getattr(estimator, name)(probe)):
@@ -150,4 +180,7 @@ class ShardedModel(Model[Kept, Shards]):
         return state.result()["outputs"].tobytes()
 
     def described(self) -> dict[str, Any]:
-        return {name: described(value) for name, value in self.settings.to_dict().items()}
+        """Where the frame's types or the config make a difference, the outputs show it."""
+        template, n_shards, seed, layout, _ = self.settings
+        settings = {"template": template, "n_shards": n_shards, "seed": seed, "layout": layout[:3]}
+        return {name: described(value) for name, value in settings.items()}

@@ -1,10 +1,15 @@
 """The wrapped estimator: what rules it out, how its copies are made to repeat themselves, and its description."""
 
-from collections.abc import Iterator, Mapping
+import dis
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
 from delible.errors import InputError
 from delible.exact.keys import salt
@@ -14,24 +19,68 @@ def _is_estimator(value: Any) -> bool:
     return hasattr(value, "get_params") and not isinstance(value, type)
 
 
-def _estimators_in(value: Any) -> Iterator[Any]:
-    if _is_estimator(value):
-        yield value
-        value = value.get_params(deep=False)
+def _parts_of(value: Any) -> Iterator[Any]:
+    """Itself, and all that is among its parameters."""
+    yield value
+    value = value.get_params(deep=False) if _is_estimator(value) else value
     if isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _estimators_in(item)
+            yield from _parts_of(item)
+
+
+def _reached_from(estimator: Any) -> Iterator[Any]:
+    """Its parts, and what the functions among them carry with them or name."""
+    waiting, seen = [estimator], {}
+    while waiting:
+        if id(value := waiting.pop()) not in seen and not isinstance(value, type | ModuleType | str | int | float):
+            yield seen.setdefault(id(value), value)
+            waiting += _held_by(value)
+
+
+def _held_by(value: Any) -> Iterable[Any]:
+    if _is_estimator(value):
+        return value.get_params(deep=False).values()
+    if isinstance(value, Mapping | list | tuple):
+        return value.values() if isinstance(value, Mapping) else value
+    if isinstance(value, MethodType):
+        return [value.__self__]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if not isinstance(value, FunctionType):
+        return getattr(value, "__dict__", {}).values() if callable(value) else ()
+    named = [value.__globals__.get(name) for name in _global_names(value.__code__)]
+    # A library's functions are not followed into the rest of that library.
+    held = [one for one in named if not isinstance(one, FunctionType) or one.__globals__ is value.__globals__]
+    for cell in value.__closure__ or ():
+        with suppress(ValueError):  # it may be empty
+            held.append(cell.cell_contents)
+    return [*held, value.__defaults__, value.__kwdefaults__]
+
+
+def _global_names(code: CodeType) -> list[str]:
+    inner = [name for one in code.co_consts if isinstance(one, CodeType) for name in _global_names(one)]
+    return [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"] + inner
+
+
+def _is_fitted(part: Any) -> bool:
+    if not _is_estimator(part):
+        return hasattr(part, "predict")  # such as a library's bare booster
+    if isinstance(part, FrozenEstimator) or any(key.endswith("_") and not key.startswith("_") for key in vars(part)):
+        return True
+    # What has nothing to learn calls itself fitted from the start, as does a Pipeline that ends in such a step.
+    says_so = getattr(part, "__sklearn_is_fitted__", bool)()
+    return says_so and not clone(part).__sklearn_is_fitted__()
 
 
 def checked_template(estimator: Any) -> Any:
     """A copy. What would keep something of the rows outside the shards is refused."""
     if not _is_estimator(estimator) or not any(hasattr(estimator, name) for name in ("predict", "transform")):
         raise InputError("Sharded needs a scikit-learn estimator or Pipeline that can predict or transform.")
-    for part in _estimators_in(estimator):
-        name = type(part).__name__
-        if any(key.endswith("_") and not key.startswith("_") for key in vars(part)):
+    for part in _reached_from(estimator):
+        name = type(part.estimator if isinstance(part, FrozenEstimator) else part).__name__
+        if _is_fitted(part):
             raise InputError(f"The {name} is fitted already, and what it learnt would never be erased. Pass a new one.")
-        if part.get_params(deep=False).get("memory") is not None:
+        if _is_estimator(part) and part.get_params(deep=False).get("memory") is not None:
             raise InputError(f"The {name} caches rows on disk, where they would never be erased. Set memory=None.")
     return clone(estimator)
 
@@ -39,7 +88,10 @@ def checked_template(estimator: Any) -> Any:
 def repeatable_copy(template: Any, seed: int, shard: int) -> Any:
     """An unfitted copy with a seed in every `random_state` that has none."""
     copy = clone(template)
-    for number, part in enumerate(_estimators_in(copy)):
+    for number, splitter in enumerate(part for part in _parts_of(copy) if hasattr(part, "get_n_splits")):
+        if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+            splitter.random_state = int(salt(seed, f"shard {shard}, splitter {number}")) >> 33
+    for number, part in enumerate(filter(_is_estimator, _parts_of(copy))):
         parameters = part.get_params(deep=False)
         if parameters.get("random_state", 0) is None:
             part.set_params(random_state=int(salt(seed, f"shard {shard}, part {number}")) >> 33)
