@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -75,6 +75,15 @@ def new_header(source: str, labels: Sequence[str], named: bool = True) -> Header
     return Header(source, names, frozenset(names) - given if named else frozenset(), given)
 
 
+class Doubts(NamedTuple):
+    """What is wrong with a sheet, which matters only for some uses. The first three are messages, by column."""
+
+    values: Mapping[str, str] = {}  # about any use of the column
+    ids: Mapping[str, str] = {}  # about its use as the ids
+    listed: Mapping[str, str] = {}  # about its use as a list of people
+    unseen: str = ""  # why some rows may not be meant in such a list
+
+
 @dataclass(frozen=True)
 class Chunk:
     header: Header
@@ -84,13 +93,15 @@ class Chunk:
     reading: Reading
     notes: set[str] = field(default_factory=set)
     freehand: bool = False  # from a text file or a sheet, where any row may be something other than a record
-    hidden_rows: bool = False  # whether its sheet has some
+    doubts: Doubts = field(default_factory=Doubts)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def cells(self, name: str) -> Cells:
-        return self.columns[self.header.require(name)]
+        if doubt := self.doubts.values.get(name := self.header.require(name)):
+            raise InputError(doubt)
+        return self.columns[name]
 
     def where(self, wrong: pa.Array, total: bool = True) -> str:
         """The place of the rows that a mask picks."""

@@ -43,7 +43,9 @@ def read_id_list(path: Path, id_column: str) -> list[str]:
             names = chunk.header.names
             # A failed export may be {"error": "..."}.
             is_bare = len(names) == 1 and not (chunk.header.labels and file_format(file) == "JSON")
-            own = read_ids(chunk, names[0] if is_bare else id_column)
+            own = read_ids(chunk, name := names[0] if is_bare else chunk.header.require(id_column))
+            if doubt := chunk.doubts.listed.get(name):
+                raise InputError(doubt)
             if own.null_count and len(names) > 1:
                 raise InputError(f"{chunk.where(own.is_null())}: the id is blank. Fill it in, or remove the row.")
             ids += own.drop_null().to_pylist()
@@ -55,9 +57,9 @@ def _chunks(file: File, id_column: str) -> Iterator[Chunk]:
     for note in notes:
         notify(note if spelled(note) == note else note.rpartition(". ")[0] + ".")  # a list takes no settings
     for chunk in (chunk for piece in pieces for chunk in piece.chunks()):
-        if chunk.hidden_rows:
+        if unseen := chunk.doubts.unseen:
             raise InputError(
-                f"{file.name} has hidden or filtered rows, whose people may not be meant. Remove or show them."
+                f"{file.name} {unseen}, so some of its people may not be meant. Copy the ids to a CSV file."
             )
         yield chunk
 
@@ -75,7 +77,7 @@ def _open_table(file: File, id_column: str) -> tuple[Sequence[Piece], list[str]]
 
 
 def _first_row(piece: Piece) -> list[str]:
-    return [str(cells.values[0]) for cells in next(piece.chunks()).columns.values()]
+    return [str(cells.values[0]) for cells in next(piece.chunks()).columns.values() if len(cells.values)]
 
 
 def _open_text(file: File, id_column: str) -> tuple[Sequence[Piece], list[str]]:

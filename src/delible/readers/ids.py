@@ -13,6 +13,8 @@ ROUNDED = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
 def read_ids(chunk: Chunk, name: str) -> pa.Array:
     """The ids as text, and null where they are blank. They never pass through a float."""
     cells = chunk.cells(name)
+    if doubt := chunk.doubts.ids.get(chunk.header.require(name)):
+        raise InputError(doubt)
     type_ = cells.values.type
     if cells.typed and not pa.types.is_integer(type_) and not (pa.types.is_decimal(type_) and type_.scale == 0):
         why = ": a float can round one person's id to another's" * pa.types.is_floating(type_)
