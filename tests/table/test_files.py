@@ -186,7 +186,7 @@ def test_useless_columns_are_left_out_with_a_notice_unless_asked_for(caplog):
 
 
 REFUSED = {
-    "line 4: column 'x' has something other than a number": column("1", "2", "#DIV/0!", "4"),
+    "line 4: column 'x' has something other than a number": column("1", "2", "see note", "4"),
     "line 2: column 'x' has something other": column("kg", "2", "3", "4"),
     "line 3: column 'x' has something other than a date": column("2024-01-01", "2024-02-30", "2024-01-05"),
     "line 3: column 'x' is infinite": column("1", "inf"),

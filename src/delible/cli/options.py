@@ -40,6 +40,7 @@ _READING = {
     "dates": Annotated[str | None, Option(metavar="dmy|mdy", help="Whether 01/02/2024 has the day or month first.")],
     "years_from": Annotated[int | None, Option(metavar="YEAR", help="Two-digit years are this one or the next 99.")],
     "stray_rows": Annotated[str | None, Option(metavar="skip|keep", help="Rows that look like totals or footers.")],
+    "escape": Annotated[str | None, Option(metavar="backslash", help='If a quote within a cell is written \\".')],
     "sheet": Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")],
     "blank": Annotated[list[str] | None, Option(metavar="TEXT", help="Read this as a blank too. May be repeated.")],
 }

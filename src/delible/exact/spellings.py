@@ -83,7 +83,7 @@ def other_forms(ids: list[str]) -> list[str]:
 
 
 def roundings(id_: str) -> set[str]:
-    """What a float, or a spreadsheet's 15 digits, leave of a long number. They are no `forms`: neighbours share them."""
+    """What a float or a spreadsheet leaves of a long number. Neighbours share these, so they are no `forms`."""
     if not re.fullmatch(_LONG_NUMBER, id_ := usual(id_)):
         return set()
     cut = [Context(15, rounding).create_decimal(id_) for rounding in (ROUND_DOWN, ROUND_HALF_UP)]

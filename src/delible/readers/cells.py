@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
+from string import ascii_lowercase
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,12 +16,24 @@ from delible.readers.reading import Reading
 
 #: The forms that each kind of value can be written in.
 FORMS = {"number": ("point", "comma"), "boolean": ("boolean",), "date": ("dmy", "mdy")}
-TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "date": TIMESTAMP, "category": TEXT, "code": TEXT}
+TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "date": TIMESTAMP, "category": TEXT, "code": TEXT, "set": TEXT}
 
 #: In any case, these are blanks in all but ids and codes.
 BLANKS = ("?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n")
-#: These too, where they cannot be a category.
-NO_VALUES = ("none", "-", "--", "—", ".", "-nan", "0000-00-00", "0000-00-00 00:00:00", "00.00.0000", "00/00/0000")
+#: Exporters' marks for a blank, and spreadsheets' errors. Among categories they are blanks if `Schema.marks` says so.
+MARKS = (
+    *("#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#calc!", "#spill!", "#error!", "#n/a n/a"),
+    *("#nv", "#wert!", "#n/b", "#n/d", "#н/д", "#¡nulo!", "#nul!", "#leer!", "err:502"),
+    *("(null)", "<null>", "[null]", "{null}", "(blank)", "<nil>", "<missing>", "<undefined>", "na_character_"),
+    *("1.#qnan", "-1.#qnan", "1.#ind", "-1.#ind", "nan(ind)", "-nan(ind)", "na_real_", "na_integer_"),
+)
+#: These too, where they cannot be a category. SAS and Stata write .a to .z.
+NO_VALUES = (
+    *("none", "-", "--", "—", "\u2013", ".", "..", "-nan", "nil", "missing", "undefined", "n.a.", "n/d"),
+    *("0000-00-00", "0000-00-00 00:00:00", "00.00.0000", "00/00/0000"),
+    *(f".{letter}" for letter in ascii_lowercase + "_"),
+    *MARKS,
+)
 _DEFAULTS = Reading()
 TRUE, FALSE = ("true", "yes", "t", "y", "1"), ("false", "no", "f", "n", "0")
 
@@ -43,6 +56,10 @@ def _null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
 def among(texts: pa.Array, words: Iterable[str]) -> pa.Array:
     """In any case."""
     return pc.is_in(pc.utf8_lower(texts), pa.array([word.lower() for word in words], TEXT))
+
+
+def without(texts: pa.Array, words: Iterable[str]) -> pa.Array:
+    return _null_where(among(texts, words), texts)
 
 
 class Cells:
@@ -82,16 +99,16 @@ class Cells:
         if pa.types.is_floating(values.type):
             values = _null_where(pc.is_nan(values), values)
         texts = tidy(values)
-        return _null_where(among(texts, self.reading.blank), texts) if self.reading.blank else texts
+        return without(texts, self.reading.blank) if self.reading.blank else texts
 
     @cached_property
     def categories(self) -> pa.Array:
-        return _null_where(among(self.codes, BLANKS), self.codes)
+        return without(self.codes, BLANKS)
 
     @cached_property
     def texts(self) -> pa.Array:
         """The cells that should be numbers, booleans or dates, if the column is one of those."""
-        return _null_where(among(self.codes, BLANKS + NO_VALUES), self.codes)
+        return without(self.codes, BLANKS + NO_VALUES)
 
     @cached_property
     def plain(self) -> pa.Array | None:

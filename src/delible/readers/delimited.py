@@ -25,6 +25,9 @@ from delible.readers.text import Text, wide_encoding
 PIECE_BYTES = 2**25
 _HEAD_BYTES, _HEAD_ROWS = 2**18, 200
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # in the order that settles ties
+_ESCAPE_ADVICE = (
+    f"If a backslash escapes its quotes, as in Spark's files, give {setting('Reading.escape', 'backslash')}."
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Delimited:
             for line, block in self._records(
                 lines if self.stop is None else lines._replace(length=self.stop - self.start)
             ):
+                if (
+                    not self.reading.escape
+                    and b"\\" in block
+                    and re.search(rb'\\"[^"%s]' % _ends(self.separator), block)
+                ):
+                    notes.add(f"{self.header.source} has a backslash before a quote, which is kept. {_ESCAPE_ADVICE}")
                 arrays, numbers = self._parse_regular(block, line) or self._parse_irregular(block, line)
                 chunk = without_empty_rows(new_chunk(self.header, arrays, numbers, "line", self.reading))
                 if len(chunk):
@@ -58,7 +67,7 @@ class Delimited:
         """Blocks that end outside quotes, each after the number of its first line."""
         line, block, closed = self.line, b"", 0
         for more in _with_last_two_joined(lines.blocks()):
-            block += more
+            block += _unescaped(more, self.reading)
             while line <= self.skip and block:
                 line, block = line + 1, block.partition(b"\n")[2]
             closed = _closed_until(block, self.separator)
@@ -72,7 +81,11 @@ class Delimited:
             raise InputError(
                 f"{self.header.source}, line {line}: a quote opens and is not closed within the limit of "
                 f"{limits.CELL_BYTES:,} bytes for a cell. Close it, or double it if it is part of the text."
+                + self._on_escapes(block)
             )
+
+    def _on_escapes(self, block: bytes) -> str:
+        return f" It has a backslash before a quote. {_ESCAPE_ADVICE}" * (b'\\"' in block and not self.reading.escape)
 
     def _parse_regular(self, block: bytes, line: int) -> tuple[list[pa.Array], np.ndarray] | None:
         """Only if each line is one row of the right width."""
@@ -107,13 +120,20 @@ class Delimited:
                     raise InputError(
                         f"{self.header.source}, line {number}: expected {len(names)} cells and found {len(row)}. "
                         f"Mend that line, or give {setting('Reading.separator')} or {setting('Reading.skip_rows')}. "
-                        f"For a footer, give {setting('Reading.stray_rows', 'skip')}."
+                        f"For a footer, give {setting('Reading.stray_rows', 'skip')}.{self._on_escapes(block)}"
                     )
                 row = (row + [""] * len(names))[: len(names)]
             numbers.append(number)
             rows.append(row)
         columns = zip(*rows, strict=True) if rows else [()] * len(names)
         return [pa.array(column, pa.string()) for column in columns], np.array(numbers, np.int64)
+
+
+def _unescaped(lines: bytes, reading: Reading) -> bytes:
+    """With quotes doubled instead. The parsers' own escapes would also take the backslash from \\N or DOMAIN\\ann."""
+    if not reading.escape:
+        return lines
+    return b"\\".join(part.replace(b'\\"', b'""') for part in lines.split(b"\\\\"))
 
 
 def _with_last_two_joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -220,7 +240,7 @@ def _head(file: File, reading: Reading) -> tuple[bytes, int, int]:
                 break
         unpacked = seen * file.size // max(1, stream.tell())
     limits.check_unpacked(file.name, file.size, unpacked)
-    return head, skipped, unpacked
+    return _unescaped(head, reading), skipped, unpacked
 
 
 def _split(whole: Delimited) -> list[Delimited]:

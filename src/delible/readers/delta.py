@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -23,6 +24,11 @@ def open_delta(folder: File, reading: Reading, wanted: Sequence[str]) -> list[Pi
             f"{folder.name} is a Delta table, which needs deltalake. In delible's source folder, run: "
             "pip install '.[delta]'"
         ) from None
+    if unquote(real := str(folder.path.resolve())) != real:
+        raise InputError(
+            f"The path of the Delta table {real} has a % before two hex digits, which deltalake takes for an escape, "
+            "so it would read another folder. Rename or move the table."
+        )
     try:
         table = deltalake.DeltaTable(folder.path)
         header, uris = new_header(folder.name, [field.name for field in table.schema().fields]), table.file_uris()

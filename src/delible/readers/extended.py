@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
+from delible.messages import quoted
 from delible.readers.cells import Cells
 from delible.readers.chunk import Chunk, Header, Piece, fold
 from delible.readers.reading import Reading
@@ -31,7 +32,16 @@ class Extended:
     def chunks(self) -> Iterator[Chunk]:
         for chunk in self.piece.chunks():
             more = {name: Cells(_values(value, chunk.lines), self.reading) for name, value in self.extra.items()}
-            yield replace(chunk, header=self.header, columns=chunk.columns | more)
+            yield replace(chunk, header=self.header, columns=chunk.columns | more, notes=chunk.notes | self._notes())
+
+    def _notes(self) -> set[str]:
+        return {
+            f"{self.header.source} has no column {quoted(name)}, only pandas' note of a range index, so each row's is "
+            "made from its place. If another program has sorted the rows, they are other people's. To be sure, save "
+            "the frame after reset_index()."
+            for name, value in self.extra.items()
+            if isinstance(value, range)
+        }
 
 
 def _values(value: str | range | None, lines: np.ndarray) -> pa.Array:

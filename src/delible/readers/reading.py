@@ -7,7 +7,12 @@ from typing import Literal
 from delible.errors import InputError
 
 WHITESPACE = "whitespace"
-_CHOICES = {"decimal": ("point", "comma"), "dates": ("dmy", "mdy"), "stray_rows": ("skip", "keep")}
+_CHOICES = {
+    "decimal": ("point", "comma"),
+    "dates": ("dmy", "mdy"),
+    "stray_rows": ("skip", "keep"),
+    "escape": ("backslash",),
+}
 _NAMED = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, " ": WHITESPACE}
 
 
@@ -27,6 +32,7 @@ class Reading:
     blank : further texts that mean a blank, such as "unknown". Never applied to ids.
     years_from : the earliest year that two digits can mean; by default 1969
     stray_rows : "skip" or "keep" rows that look like totals, footers or further headers, instead of refusing them
+    escape : "backslash" if a quote within a cell is written after one, as Spark does, and not doubled
     """
 
     separator: str | None = None
@@ -39,6 +45,7 @@ class Reading:
     blank: tuple[str, ...] = ()
     years_from: int | None = None
     stray_rows: Literal["skip", "keep"] | None = None
+    escape: Literal["backslash"] | None = None
 
     def __post_init__(self) -> None:
         separator = _NAMED.get(self.separator or "", self.separator)

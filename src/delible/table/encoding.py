@@ -19,6 +19,7 @@ from delible.messages import setting
 from delible.readers import limits
 from delible.table.logarithm import signed_log
 from delible.table.schema import CATEGORICAL, KINDS, Schema
+from delible.table.sets import SET_RULE, Members, has_each
 from delible.table.summary import Moments, Summary, as_floats
 
 SCALES = ("standard", "minmax", "none")
@@ -28,6 +29,7 @@ RULE = (
     "one: its value, or `fill` if blank, divided by `scale`. Any other column gives one for each of its `categories`: "
     "1 if that is the row's, else 0."
 )
+_FLAG_RULE = " A column with `flagged` gives a second feature: 1 if it is blank, else 0."
 LOG_RULE = " In a column with `log`, first replace a value x by sign(x) * ln(1 + |x|); `fill` is that already."
 # 2^(j/8), written out because libraries' powers differ in the last bit.
 _STEPS = (
@@ -45,12 +47,14 @@ _STEPS = (
 class Numeric(NamedTuple):
     """One feature: the value over `scale`. `fill` stands in for blanks, and is None while no record has one.
 
-    If `log`, the value is first replaced by its signed logarithm, and `fill` is in those units.
+    If `log`, the value is first replaced by its signed logarithm, and `fill` is in those units. If `flagged`, a
+    second feature is 1 for a blank.
     """
 
     scale: float
     fill: float | None
     log: bool = False
+    flagged: bool = False
 
     def values(self, column: pa.Array) -> np.ndarray:
         """Before the scale, with NaN for a blank."""
@@ -90,7 +94,7 @@ def derive_encoding(summary: Summary, schema: Schema, scale: str) -> Encoding:
     for name in schema.inputs.stored:
         if schema.kinds[name] in CATEGORICAL:
             limits.check_categories(name, len(summary.categories[name]))
-            encoding[name] = tuple(sorted(summary.categories[name]))
+            encoding[name] = (Members if name in schema.sets else tuple)(sorted(summary.categories[name]))
             continue
         moments, square = summary.as_modelled(name), Fraction(0)
         if schema.kinds[name] != "boolean" and moments.filled and scale != "none":
@@ -117,13 +121,15 @@ def with_all_fills(encoding: Encoding, summary: Summary) -> Encoding:
 
 def features_of(encoding: Encoding) -> list[tuple[str, str | None]]:
     """Each feature's column and label."""
-    return [
-        (name, label) for name, part in encoding.items() for label in ([None] if isinstance(part, Numeric) else part)
-    ]
+    return [(name, label) for name, part in encoding.items() for label in _labels_of(part)]
+
+
+def _labels_of(part: Numeric | tuple[str, ...]) -> tuple[str | None, ...]:
+    return (None, "blank")[: 1 + part.flagged] if isinstance(part, Numeric) else part
 
 
 def categories_of(encoding: Encoding) -> dict[str, tuple[str, ...]]:
-    return {name: part for name, part in encoding.items() if not isinstance(part, Numeric)}
+    return {name: part for name, part in encoding.items() if not isinstance(part, Numeric | Members)}
 
 
 def width_of(encoding: Encoding) -> int:
@@ -142,7 +148,12 @@ def encode(records: pa.RecordBatch, encoding: Encoding) -> np.ndarray:
                 if column.null_count:
                     values = np.where(np.isnan(values), np.nan if part.fill is None else part.fill, values)
                 np.divide(values, part.scale, out=features[at])
-                at += 1
+                if part.flagged:
+                    features[at + 1] = column.is_null().to_numpy(zero_copy_only=False)
+                at += 1 + part.flagged
+            elif isinstance(part, Members):
+                features[at : at + len(part)] = has_each(column, part)
+                at += len(part)
             else:
                 places = label_places(column, part)
                 rows = (places < len(part)).nonzero()[0]
@@ -185,24 +196,28 @@ def bounds_of(encoding: Encoding, summary: Summary) -> tuple[Window, float]:
     return window_for(min(sizes), min(LARGEST, max(sizes))), extent
 
 
-def described(schema: Schema, encoding: Encoding) -> dict[str, Any]:
-    """For an export. The encoding must have all its fills."""
+def described(schema: Schema, encoding: Encoding, rule: str) -> dict[str, Any]:
+    """For an export, whose `rule` starts with `RULE`. The encoding must have all its fills."""
     columns = []
     for name, part in encoding.items():
         column: dict[str, Any] = {"name": name, "kind": schema.kinds[name]}
         if isinstance(part, Numeric):
-            columns.append(column | {"scale": part.scale, "fill": part.fill} | ({"log": True} if part.log else {}))
+            marked = {key: True for key in ("log", "flagged") if getattr(part, key)}
+            columns.append(column | {"scale": part.scale, "fill": part.fill} | marked)
         else:
             columns.append(column | {"categories": list(part)})
-    return {"id": schema.id, "columns": columns}
+    newer = SET_RULE * bool(schema.sets) + _FLAG_RULE * any("flagged" in column for column in columns)
+    return ({"format": 3} if newer else {}) | {"rule": rule + newer, "id": schema.id, "columns": columns}
 
 
 def from_description(saved: dict[str, Any]) -> tuple[Schema, Encoding]:
     """Raises KeyError, TypeError or ValueError if it is malformed."""
     encoding: Encoding = {
-        column["name"]: tuple(map(str, column["categories"]))
+        column["name"]: (Members if column["kind"] == "set" else tuple)(map(str, column["categories"]))
         if column["kind"] in CATEGORICAL
-        else Numeric(float(column["scale"]), float(column["fill"]), bool(column.get("log")))
+        else Numeric(
+            float(column["scale"]), float(column["fill"]), bool(column.get("log")), bool(column.get("flagged"))
+        )
         for column in saved["columns"]
     }
     schema = Schema(saved["id"], {column["name"]: column["kind"] for column in saved["columns"]})

@@ -1,18 +1,19 @@
 """From a survey to the form that each column's values are written in, with a notice for each guess."""
 
 import re
-from collections.abc import Mapping
 
 from delible.errors import InputError
-from delible.messages import listed, notify, quoted, setting
+from delible.messages import counted, listed, notify, quoted, setting
 from delible.readers.cells import FORMS
 from delible.readers.dates import YEARS_FROM
 from delible.readers.reading import Reading
+from delible.table.schema import Schema
 from delible.table.survey import Evidence, Survey
 
 
-def choose_forms(survey: Survey, kinds: Mapping[str, str], reading: Reading) -> dict[str, str]:
+def choose_forms(survey: Survey, schema: Schema, reading: Reading) -> dict[str, str]:
     """The form of each column that is not categorical. Where its own cells fit two, the other columns decide."""
+    kinds = schema.kinds
     forms = {name: "boolean" for name, kind in kinds.items() if kind == "boolean"}
     for kind, given in (("number", reading.decimal), ("date", reading.dates)):
         one, other = FORMS[kind]
@@ -25,9 +26,23 @@ def choose_forms(survey: Survey, kinds: Mapping[str, str], reading: Reading) -> 
                 forms[name] = given or proven.get(name) or custom or _undecided(name, kind, evidence)
             else:
                 forms[name] = one
-    for name in forms:
-        _remark_on_values(name, kinds[name], survey.columns.get(name, Evidence()), reading)
+    for name, kind in kinds.items():
+        evidence = survey.columns.get(name, Evidence())
+        _remark_on_errors(name, evidence, name in forms or schema.marks)
+        if name in forms:
+            _remark_on_values(name, kind, evidence, reading)
+        if kind == "number" and evidence.open_ended and name != schema.target:
+            notify(
+                f"Column {quoted(name)} has {counted(evidence.open_ended, 'open-ended number')}. The likes of <1 and "
+                ">20 are read as just beyond their bounds, 0.5 and 20.5, and 20+ as 20."
+            )
     return forms
+
+
+def _remark_on_errors(name: str, evidence: Evidence, are_blanks: bool) -> None:
+    if evidence.errors:
+        meaning = "a blank" if are_blanks else f"a category. If it is a blank, give it with {setting('Reading.blank')}"
+        notify(f"Column {quoted(name)}: {listed(sorted(evidence.errors))} is read as {meaning}.")
 
 
 def _remark_on_values(name: str, kind: str, evidence: Evidence, reading: Reading) -> None:

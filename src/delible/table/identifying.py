@@ -19,6 +19,9 @@ from delible.readers.chunk import fold
 _SAMPLE = 200
 _WORDS = "phone|mobile|cell|tel|fax|msisdn|imei|ssn|iban|passport|licen[cs]e|account|acct|card|zip|plz|postcode|postal"
 _LABEL_NAME = re.compile(rf"(phone|\b({_WORDS}|zipcode|number|num|no|nr|code|key|ref|reference))( ?\d)?\.?$|#$")
+_PERSON_NAME = re.compile(
+    r"^name$|\b((first|last|given|family|full|middle|sur|fore|user|vor|nach) ?name|street|address)\b"
+)
 _COUNTER_NAME = re.compile(r"unnamed: \d+|index|row( ?(number|num|no))?|no\.?|#")
 #: Seconds or finer since 1970, and YYYYMMDDhhmm(ss).
 _MOMENT = re.compile(r"1\d{9}(\d{3}){0,3}|(19|20)\d{10}(\d\d)?")
@@ -70,6 +73,11 @@ def owners_of_digits(name: str, numbers: pa.Array, ids: pa.Array) -> Owners:
 
 def _words(name: str) -> str:
     return fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def is_named_like_a_person(name: str) -> bool:
+    """First names and streets repeat, as shops do, but are no features."""
+    return bool(_PERSON_NAME.search(_words(name)))
 
 
 def _least_label(name: str) -> float:

@@ -7,37 +7,54 @@ import pyarrow as pa
 
 from delible.errors import InputError
 from delible.messages import listed, notify, quoted, setting
-from delible.readers.cells import BLANKS, FALSE, FORMS, TRUE, Cells
+from delible.readers import limits
+from delible.readers.cells import FALSE, FORMS, TRUE, Cells
 from delible.readers.chunk import fold
 from delible.readers.dates import numbers_as_dates
-from delible.table.identifying import identifies
+from delible.table.identifying import identifies, is_named_like_a_person
 from delible.table.schema import CATEGORICAL
-from delible.table.survey import MANY, Evidence, Survey
+from delible.table.sets import look_like_sets
+from delible.table.survey import Evidence, Survey
 
 _FEW = 20
+#: A column with more categories is used only to predict, if they have `_REPEATS` rows each and there is `_ROOM`.
+_MANY, _REPEATS, _ROOM = 191, 5, 2_000
 _DATE_NAME = re.compile(r"(?i)dat(e|um)|born|birth|dob|joined|since|sign_?up|created|[ _](at|on|dt)$")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
 
 
-def infer_kinds(survey: Survey, given: Mapping[str, str], insist: bool) -> dict[str, str]:
+def infer_kinds(survey: Survey, given: Mapping[str, str], insist: bool, predicts: bool) -> dict[str, str]:
     """The columns to use and their kinds. `insist` means that the user listed the surveyed columns."""
     kinds: dict[str, str] = {}
     left_out: dict[str, list[str]] = {}
+    many: dict[str, int] = {}
     for name, evidence in survey.columns.items():
         if "other" in evidence.signs and (insist or name in given):
             raise InputError(f"Column {quoted(name)} holds lists, times of day or binary data, which cannot be used.")
         kind = given.get(name) or kind_of(evidence)
+        if kind == "category" and name not in given and look_like_sets(evidence.labels):
+            notify(
+                f"Column {quoted(name)} seems to list several values in a cell. For a feature of each value, give "
+                f"{setting('kinds', {name: 'set'})}."
+            )
         if not insist and name not in given and (reason := _objection(name, kind, evidence, survey.rows)):
             left_out.setdefault(reason, []).append(name)
             continue
         kinds[name] = kind
         if kind in CATEGORICAL and name not in given:
             _remark_on_categories(name, evidence)
+            if not insist and "categorical" not in evidence.signs and len(evidence.labels) > _MANY:
+                many[name] = len(evidence.labels)
         elif kind == "number" and name not in given and _may_be_dates(name, evidence):
             notify(
                 f"Column {quoted(name)} may be a spreadsheet's serial dates, or YYYYMMDD. It is read as plain numbers. "
                 f"For dates, give {setting('kinds', {name: 'date'})}."
             )
+    room = _ROOM * predicts
+    for name in sorted(many, key=lambda name: (many[name], name)):
+        if (room := room - many[name]) < 0 or is_named_like_a_person(name):
+            left_out.setdefault(f"many categories; name it in {setting('kinds')} to use it", []).append(name)
+            del kinds[name]
     for reason, names in left_out.items():
         notify(f"Left out ({reason}): {listed(names, 30)}.")
     return kinds
@@ -70,7 +87,8 @@ def kind_of(evidence: Evidence) -> str:
     elif evidence.marks and len(labels - evidence.marks) == 1:  # as blanks, "none" or "-" would take the one value
         return "category"
     elif "categorical" not in evidence.signs and (fitting >= strays or not evidence.filled):
-        is_scale = len(labels) <= _FEW and strays > max(2, evidence.filled / 20)  # such as 1, 2, 3, 4+
+        odd = strays + evidence.open_ended
+        is_scale = len(labels) <= _FEW and odd > max(2, evidence.filled / 20)  # such as 1, 2, 3, 4+
         if len(evidence.misfits) <= _FEW and not is_scale:
             return kind
     # Among EU and APAC, NA is a region.
@@ -108,7 +126,8 @@ def hardly_repeats(labels: set[str], filled: int) -> bool:
 
 def is_free_text(labels: set[str], filled: int) -> bool:
     sentences = sum(len(text) > 60 or (text.count(" ") >= 3 and text.endswith((".", "!", "?"))) for text in labels)
-    return len(labels) > MANY - len(BLANKS) or hardly_repeats(labels, filled) or 2 * sentences > len(labels)
+    too_many = len(labels) > min(limits.CATEGORIES, max(_MANY, filled / _REPEATS))
+    return too_many or hardly_repeats(labels, filled) or 2 * sentences > len(labels)
 
 
 def _remark_on_categories(name: str, evidence: Evidence) -> None:

@@ -1,7 +1,7 @@
 """The whole way from the user's sources to checked records: open, survey, infer, read."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -20,8 +20,8 @@ from delible.readers.sources import expand, is_delta, open_source
 from delible.table.forms import choose_forms
 from delible.table.inference import infer_kinds
 from delible.table.plain import plain_records
-from delible.table.records import CLASSES, read_records
-from delible.table.schema import CATEGORICAL, KINDS, Schema
+from delible.table.records import read_records
+from delible.table.schema import CATEGORICAL, KINDS, TARGET_FORMS, Schema
 from delible.table.survey import Survey, people_in, survey_piece
 from delible.table.targets import TASKS, target_kind
 
@@ -107,27 +107,37 @@ class Intake:
         id_column = None if id_column is None else header.require(id_column)
         target = None if choices.target is None else header.require(choices.target)
         given = {header.require(name): kind for name, kind in choices.kinds.items()}
+        if target_form := next((form for form in TARGET_FORMS if (target, form) in given.items()), None):
+            given[target or ""] = TARGET_FORMS[target_form]
         if unknown := sorted(set(given.values()) - set(KINDS)):
-            raise InputError(f"A column's kind is one of {', '.join(KINDS)}, not {listed(unknown)}.")
+            raise InputError(
+                f"A column's kind is one of {', '.join(KINDS)}, not {listed(unknown)}. Only a target's can be "
+                f"{' or '.join(TARGET_FORMS)}."
+            )
         surveys = self._survey(id_column, self._candidates(id_column, target, choices, given), True)
         survey = _total(surveys, skip_blank_ids)
         if not survey.rows:
             raise InputError("The data has no rows with an id." if survey.blank_ids else "The data has no rows.")
         if target is not None:
-            given[target] = target_kind(target, survey.columns[target], choices.task, given.get(target))
-        kinds = infer_kinds(survey, given, choices.columns is not None)
+            given[target] = target_kind(target, survey.columns[target], survey.rows, choices.task, given.get(target))
+        kinds = infer_kinds(survey, given, choices.columns is not None, target is not None)
         if not kinds.keys() - {target}:
             raise InputError(f"No column is left to fit on. Name some with {setting('columns')}.")
-        return self._incoming(Schema(id_column, kinds), id_column, target, surveys, survey)
+        # A segmentation that has no use for the rule stays in the earlier format.
+        marks = any(target or survey.columns[name].errors for name, kind in kinds.items() if kind in CATEGORICAL)
+        return self._incoming(
+            Schema(id_column, kinds, (), target, target_form, marks), id_column, target, surveys, survey
+        )
 
     def conform(
         self, id_column: str | None, schema: Schema, skip_blank_ids: bool, target: str | None = None
     ) -> Incoming:
         """Read with a model's schema. Other columns are ignored."""
-        rows = self._pieces[0] if len(self._pieces) == 1 and target is None else None
+        is_plain = len(self._pieces) == 1 and target is None and not (schema.sets or schema.marks)
+        rows = self._pieces[0] if is_plain else None
         if isinstance(rows, Rows) and (records := plain_records(rows, id_column, schema)) is not None:
             return Incoming(schema, [Part(rows, 0, 0, id_column, schema, {}, records)], len(records), True)
-        surveys = self._survey(id_column, list(schema.kinds), False)
+        schema, surveys = replace(schema, target=target), self._survey(id_column, list(schema.kinds), False)
         return self._incoming(schema, id_column, target, surveys, _total(surveys, skip_blank_ids))
 
     def _candidates(
@@ -171,9 +181,7 @@ class Intake:
     def _incoming(
         self, schema: Schema, id_column: str | None, target: str | None, surveys: list[Survey], total: Survey
     ) -> Incoming:
-        forms, before = choose_forms(total, schema.kinds, self._reading), [0, *accumulate(one.rows for one in surveys)]
-        if target is not None and schema.kinds[target] in CATEGORICAL:
-            forms[target] = CLASSES
+        forms, before = choose_forms(total, schema, self._reading), [0, *accumulate(one.rows for one in surveys)]
         pieces, self._pieces = self._pieces, []
         parts = [Part(piece, number, before[number], id_column, schema, forms) for number, piece in enumerate(pieces)]
         return Incoming(schema, parts, total.rows, self._resident, target)

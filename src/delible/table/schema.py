@@ -12,7 +12,10 @@ from delible.readers.chunk import name_order
 
 KINDS = tuple(TYPES)
 #: A code is a category that is never taken for a blank, such as a region NA.
-CATEGORICAL = ("category", "code")
+CATEGORICAL = ("category", "code", "set")
+#: A target may also be given these kinds, and is then stored as a plain one. A tick is a category whose blanks are a
+#: class, and a bound is a number where <4 means 4.
+TARGET_FORMS = {"tick": "category", "bound": "number"}
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,17 @@ class Schema:
     kinds: dict[str, str]  # by column, in the source's order
     logged: tuple[str, ...] = ()  # the columns that count by their signed logarithm, sorted
     target: str | None = None  # the column to predict, which is stored like any other
+    target_form: str | None = None  # one of `TARGET_FORMS`
+    marks: bool = False  # whether `MARKS` are blanks among categories too
 
     @cached_property
     def inputs(self) -> "Schema":
         """Without the target: what a prediction needs."""
         return Schema(self.id, {name: kind for name, kind in self.kinds.items() if name != self.target}, self.logged)
+
+    @cached_property
+    def sets(self) -> list[str]:
+        return [name for name in self.stored if self.kinds[name] == "set"]
 
     @property
     def task(self) -> str | None:
@@ -52,9 +61,11 @@ class Schema:
         """Settings are hashed whole, so a field that is not used has no key."""
         saved: dict[str, Any] = {"id": self.id}
         saved["columns"] = [{"name": name, "kind": kind} for name, kind in self.kinds.items()]
-        return saved | {name: one for name, one in (("logged", list(self.logged)), ("target", self.target)) if one}
+        optional = {"logged": list(self.logged), "target": self.target, "target_form": self.target_form}
+        return saved | {name: one for name, one in (optional | {"marks": self.marks}).items() if one}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Schema":
         kinds = {column["name"]: column["kind"] for column in saved["columns"]}
-        return cls(saved["id"], kinds, tuple(saved.get("logged", ())), saved.get("target"))
+        optional = {name: saved[name] for name in ("target", "target_form", "marks") if name in saved}
+        return cls(saved["id"], kinds, tuple(saved.get("logged", ())), **optional)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from delible.exact.sums import PLACES, add_values, integer_of
 from delible.readers.arrays import count_texts
 from delible.table.logarithm import signed_log
 from delible.table.schema import CATEGORICAL, Schema
+from delible.table.sets import members_of
 
 _UNIT = 2**1074  # sums count the least float64
 _MICROSECONDS_A_DAY = 86_400e6
@@ -52,8 +53,11 @@ class Summary:
     moments: dict[str, Moments]
     categories: dict[str, Counter[str]]
     logs: dict[str, Moments]  # of the logged columns' logarithms
+    sets: dict[str, int] = field(default_factory=dict)  # the filled cells of each set, whose members are `categories`
 
     def filled(self, name: str) -> int:
+        if name in self.sets:
+            return self.sets[name]
         return self.moments[name].filled if name in self.moments else self.categories[name].total()
 
     def as_modelled(self, name: str) -> Moments:
@@ -63,13 +67,14 @@ class Summary:
     def json(self) -> bytes:
         saved = {"rows": self.rows, "subjects": self.subjects, "categories": self.categories}
         saved["moments"] = _packed(self.moments)
-        return canonical_json(saved | ({"logs": _packed(self.logs)} if self.logs else {}))
+        optional = {"logs": _packed(self.logs), "sets": self.sets}
+        return canonical_json(saved | {name: one for name, one in optional.items() if one})
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Summary":
         categories = {name: Counter(counts) for name, counts in saved["categories"].items()}
         moments, logs = _unpacked(saved["moments"]), _unpacked(saved.get("logs", {}))
-        return cls(saved["rows"], saved["subjects"], moments, categories, logs)
+        return cls(saved["rows"], saved["subjects"], moments, categories, logs, saved.get("sets", {}))
 
 
 def _packed(moments: dict[str, Moments]) -> dict[str, list[Any]]:
@@ -110,11 +115,12 @@ def summarise(records: pa.RecordBatch, schema: Schema) -> Summary:
     for name in schema.stored:
         filled = records[name].drop_null()
         if schema.kinds[name] in CATEGORICAL:
-            categories[name] = Counter(count_texts(filled))
+            categories[name] = Counter(count_texts(members_of(filled)[1] if name in schema.sets else filled))
         else:
             moments[name] = _moments(as_floats(filled))
     logs = {name: _moments(signed_log(as_floats(records[name].drop_null()))) for name in schema.logged}
-    return Summary(len(records), len(records[0].unique()), moments, categories, logs)
+    sets = {name: len(records) - records[name].null_count for name in schema.sets}
+    return Summary(len(records), len(records[0].unique()), moments, categories, logs, sets)
 
 
 def _moments(values: np.ndarray) -> Moments:
@@ -153,7 +159,8 @@ def merge(summaries: Sequence[Summary]) -> Summary:
             categories[name].update(counts)
     moments, logs = _merged([one.moments for one in summaries]), _merged([one.logs for one in summaries])
     rows, subjects = sum(one.rows for one in summaries), sum(one.subjects for one in summaries)
-    return Summary(rows, subjects, moments, categories, logs)
+    sets = {name: sum(one.sets[name] for one in summaries) for name in summaries[0].sets}
+    return Summary(rows, subjects, moments, categories, logs, sets)
 
 
 def _merged(shards: list[dict[str, Moments]]) -> dict[str, Moments]:

@@ -11,16 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delible.exact.ids import TEXT
-from delible.readers.cells import BLANKS, FORMS, Cells
+from delible.readers import limits
+from delible.readers.cells import BLANKS, FORMS, MARKS, Cells, without
 from delible.readers.chunk import Chunk, Piece
 from delible.readers.dates import count_placeholders, has_short_years
 from delible.readers.ids import read_ids
+from delible.readers.numbers import OPEN_END
 from delible.readers.strays import remark_on_sums, without_strays
 from delible.table.identifying import Owners, owners_of, owners_of_digits
 
 #: More distinct texts than this are not listed.
-MANY = 200
-_GLANCE = 400
+MANY = limits.CATEGORIES + len(BLANKS + MARKS)
+_GLANCE = 2 * MANY
+_NO_LABELS = frozenset(BLANKS + MARKS)
 _CERTAINLY_DECIMAL = re.compile(r"\d\.(\d\d?|\d{4,})$")
 
 
@@ -33,14 +36,16 @@ class Evidence:
     texts: set[str] = field(default_factory=set)  # distinct; one more than MANY at most
     misfits: set[str] = field(default_factory=set)  # likewise, of the cells that fit no form
     signs: set[str] = field(default_factory=set)  # "number" or "date" if its two forms differ, and see `_examine`
-    marks: set[str] = field(default_factory=set)  # those of `NO_VALUES` that it has
+    marks: set[str] = field(default_factory=set)  # those of `NO_VALUES` that it has, but for its `errors`
+    errors: set[str] = field(default_factory=set)  # those of `MARKS`
+    open_ended: int = 0  # numbers such as <4
     placeholders: Counter[str] = field(default_factory=Counter)  # dates such as 9999-12-31
     owners: Owners = field(default_factory=Owners)
 
     @cached_property
     def labels(self) -> set[str]:
         """The texts that would be categories. Ask only once the surveys are added up."""
-        return {text for text in self.texts if text.lower() not in BLANKS}
+        return {text for text in self.texts if text.lower() not in _NO_LABELS}
 
     @property
     def many(self) -> bool:
@@ -55,6 +60,8 @@ class Evidence:
         self.fits += other.fits
         self.signs |= other.signs
         self.marks |= other.marks
+        self.errors |= other.errors
+        self.open_ended += other.open_ended
         self.placeholders += other.placeholders
         self.owners.add(other.owners)
         for own, more in ((self.texts, other.texts), (self.misfits, other.misfits)):
@@ -103,7 +110,9 @@ def _examine(cells: Cells) -> Evidence:
     else:
         _examine_text(cells, evidence)
     if not cells.typed and cells.filled.null_count > cells.values.null_count:
-        evidence.marks = _distinct(Cells(cells.values.filter(cells.filled.is_null()), cells.reading).categories)
+        marks = _distinct(Cells(cells.values.filter(cells.filled.is_null()), cells.reading).categories)
+        evidence.errors = {mark for mark in marks if mark.lower() in MARKS}
+        evidence.marks = marks - evidence.errors
     if evidence.fitting("date"):
         evidence.placeholders.update(count_placeholders(cells.read(max(FORMS["date"], key=evidence.fits.__getitem__))))
     return evidence
@@ -140,6 +149,9 @@ def _examine_text(cells: Cells, evidence: Evidence) -> None:
             evidence.signs.add(kind)
     if has_short_years(distinct.values.filter(pc.coalesce(*map(distinct.read, FORMS["date"])).is_valid())):
         evidence.signs.add("short years")
+    is_number = pc.coalesce(*map(distinct.read, FORMS["number"])).is_valid()
+    open_ended = pc.and_(is_number, pc.match_substring_regex(distinct.values, OPEN_END))
+    evidence.open_ended = pc.sum(counts.filter(open_ended), min_count=0).as_py()
     evidence.misfits = _distinct(distinct.values.filter(misfit))
     if pc.any(pc.match_substring_regex(distinct.values, r"^0\d+$")).as_py():
         evidence.signs.add("zeros")
@@ -177,4 +189,4 @@ def _owners(name: str, cells: Cells, evidence: Evidence, ids: pa.Array) -> Owner
         return Owners()
     if evidence.fits["point"] == evidence.filled and not cells.categorical and "zeros" not in evidence.signs:
         return owners_of_digits(name, cells.read("point"), ids)
-    return owners_of(cells.categories, ids) if cells.categorical or not evidence.many else Owners()
+    return owners_of(without(cells.categories, MARKS), ids) if cells.categorical or not evidence.many else Owners()

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from delible.errors import InputError
 from delible.messages import listed, notify, quoted, setting
 from delible.readers import limits
+from delible.readers.chunk import fold
 from delible.table import inference
 from delible.table.identifying import identifies
 from delible.table.schema import CATEGORICAL
@@ -22,11 +23,13 @@ def as_classes(labels: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(labels, _WHOLE, r"\1")
 
 
-def target_kind(name: str, evidence: Evidence, task: str | None, given: str | None) -> str:
+def target_kind(name: str, evidence: Evidence, rows: int, task: str | None, given: str | None) -> str:
     """A regression's target is a number, and a classification's a category or a code."""
     own = given or inference.kind_of(evidence)
     if not evidence.texts or not (evidence.filled or evidence.labels):
         raise InputError(f"The target {quoted(name)} holds no numbers or text, so there is nothing to learn.")
+    if own == "set":
+        raise InputError(f"The target {quoted(name)} cannot be a set. Fit a model for each value, as yes or no.")
     if own == "date":
         raise InputError(f"The target {quoted(name)} holds dates. Give a number, such as the days until each, instead.")
     classes = {re.sub(_WHOLE, r"\1", text) for text in evidence.labels}
@@ -40,6 +43,13 @@ def target_kind(name: str, evidence: Evidence, task: str | None, given: str | No
             raise InputError(f"A regression needs numbers, and the target {quoted(name)} is not read as numbers.")
         return "number"
     _check_classes(name, classes, evidence)
+    if given not in CATEGORICAL and own != "code" and len(set(map(fold, classes))) == 1:
+        if 0 < evidence.filled < rows:
+            raise InputError(
+                f"The target {quoted(name)} has one value and blanks, which are kept out of training, so there is "
+                f"nothing to learn. If a blank means no, make blanks a class with {setting('kinds', {name: 'tick'})}."
+            )
+        notify(f"The target {quoted(name)} has only one class, which the model will always predict.")
     if marks:
         notify(
             f"In the target {quoted(name)}, {listed(sorted(marks))} is a class. If a blank, give "
@@ -49,7 +59,7 @@ def target_kind(name: str, evidence: Evidence, task: str | None, given: str | No
 
 
 def _check_classes(name: str, classes: set[str], evidence: Evidence) -> None:
-    limits.check_classes(name, len(evidence.texts) if evidence.many else len(classes))
+    limits.check_classes(name, len(classes))
     if inference.hardly_repeats(classes, max(evidence.filled, len(classes))) and not evidence.fitting("number"):
         raise InputError(f"The target {quoted(name)} is free text: its values hardly repeat. Group them into classes.")
     inference.remark_on_spellings(name, classes)

@@ -6,12 +6,14 @@ from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from delible.messages import counted, notify, quoted
 from delible.readers.arrays import count_texts
 from delible.store.files.shards import ShardFile
 from delible.store.records.table import Resources, Table
+from delible.table.sets import members_of
 
 #: A group of fewer people is too close to being a description of them.
 FEW_PEOPLE = 5
@@ -48,17 +50,18 @@ def rare_categories(table: Table, resources: Resources) -> dict[str, list[str]]:
     people = table.summary.categories
     if people and table.summary.rows > table.summary.subjects:
         people = {name: Counter() for name in people}
-        for counts in table.map(partial(_people_in, list(people)), resources, "Describing"):
+        for counts in table.map(partial(_people_in, list(people), table.schema.sets), resources, "Describing"):
             for name, some in counts.items():
                 people[name].update(some)
     rare = {name: sorted(label for label in counts if counts[label] < FEW_PEOPLE) for name, counts in people.items()}
     return {name: labels for name, labels in rare.items() if labels}
 
 
-def _people_in(names: list[str], shard: ShardFile) -> dict[str, dict[str, int]]:
+def _people_in(names: list[str], sets: list[str], shard: ShardFile) -> dict[str, dict[str, int]]:
     records, people = shard.records(), {}
     for name in names:
-        pairs = pa.table({"id": records[0], "label": records[name]}).drop_null()
+        rows, labels = members_of(records[name]) if name in sets else (np.arange(len(records)), records[name])
+        pairs = pa.table({"id": records[0].take(rows), "label": labels}).drop_null()
         distinct = pairs.group_by(["id", "label"], use_threads=False).aggregate([])
         people[name] = count_texts(distinct["label"].combine_chunks())
     return people

@@ -23,6 +23,7 @@ from delible.table.encoding import Numeric, fill_value, width_of
 from delible.table.intake import Intake
 from delible.table.logarithm import signed_exp, signed_log
 from delible.table.schema import CATEGORICAL, Schema
+from delible.table.sets import split_members
 from delible.table.summary import as_floats
 
 NAME = "segment"
@@ -65,8 +66,13 @@ def _distinct(profiles: Profiles) -> Profiles:
 
 def remark_on_unknown(profiles: Profiles, table: Table) -> None:
     for name, counts in table.summary.categories.items():
-        if unknown := sorted(set(profiles["values"].get(name, ())) - {None} - counts.keys()):
+        given = {label for own in profiles["values"].get(name, ()) if own for label in _labels(own, name, table)}
+        if unknown := sorted(given - counts.keys()):
             notify(f"The profiles give column {quoted(name)} {listed(unknown)}, which no row has.")
+
+
+def _labels(value: str, name: str, table: Table) -> set[str]:
+    return split_members(value) if name in table.schema.sets else {value}
 
 
 def centres_of(profiles: Profiles, table: Table) -> np.ndarray:
@@ -83,7 +89,9 @@ def centres_of(profiles: Profiles, table: Table) -> np.ndarray:
         else:
             shares = [round(Fraction(16 * summary.categories[name][label], summary.rows)) / 16 for label in part]
             for centre, own in zip(centres, given, strict=True):
-                centre[at : at + len(part)] = shares if own is None else [label == own for label in part]
+                centre[at : at + len(part)] = (
+                    shares if own is None else [label in _labels(own, name, table) for label in part]
+                )
             at += len(part)
     return centres.clip(-LARGEST, LARGEST) + 0.0
 
@@ -99,7 +107,7 @@ def draft(table: Table, centres: np.ndarray, shown: dict[str, Any]) -> pa.Record
         else:
             rare = shown["rare_categories"].get(name, ())
             most = [[label for label, share in zip(part, own[at:], strict=False) if share > 0.5] for own in centres]
-            columns[name] = pa.array([own[0] if own and own[0] not in rare else None for own in most], TEXT)
+            columns[name] = pa.array([";".join(one for one in own if one not in rare) or None for own in most], TEXT)
             at += len(part)
     if small := [one["cluster"] for one in shown["segments"] if one["small"]]:
         notify(f"No erasure reaches a profile, and these would describe very few people: {listed(small)}.")

@@ -15,6 +15,7 @@ from delible.store.describe.columns import FEW_PEOPLE, describe_columns, in_unit
 from delible.store.files.shards import ShardFile
 from delible.store.records.table import Resources, Table
 from delible.table.encoding import Encoding, Numeric, features_of, label_places
+from delible.table.sets import Members, has_each
 from delible.table.summary import as_floats
 
 _NOTABLE = 0.25  # deviations
@@ -43,6 +44,9 @@ def _count_shard(encoding: Encoding, label: Labeller, clusters: int, shard: Shar
             filled = ~np.isnan(values) if records[name].null_count else slice(None)
             sums.append(np.bincount(labels[filled], values[filled], clusters))
             counts.append(np.bincount(labels[filled], minlength=clusters) if records[name].null_count else rows)
+        elif isinstance(part, Members):
+            sums += [np.bincount(labels[has], minlength=clusters) for has in has_each(records[name], part)]
+            counts += [rows] * len(part)
         else:
             cells = label_places(records[name], part) * np.intp(clusters) + labels
             sums += list(np.bincount(cells, minlength=(len(part) + 1) * clusters).reshape(-1, clusters)[:-1])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from delible.errors import damaged, too_new
 
-FORMAT = 2  # a store that uses nothing new since format 1 keeps that one
+FORMAT = 3  # a store that uses nothing new since an earlier format keeps that one
 MANIFEST = "manifest.json"
 CONTENT_NAME = re.compile(r"[0-9a-f]{32}\.(parquet|json|safetensors)")
 
@@ -33,7 +33,7 @@ def decode_manifest(path: Path, content: bytes) -> Manifest:
             raise too_new(path.parent, saved["format"])
         manifest = Manifest(*(saved[name] for name in Manifest._fields))
         names = [*manifest.records, manifest.state["summaries"], manifest.state["memos"], *manifest.state.values()]
-        if manifest.format in (1, FORMAT) and all(map(CONTENT_NAME.fullmatch, names)):
+        if manifest.format in range(1, FORMAT + 1) and all(map(CONTENT_NAME.fullmatch, names)):
             return manifest
     except (ValueError, KeyError, TypeError):
         pass

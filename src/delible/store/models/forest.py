@@ -15,15 +15,15 @@ from delible.forest import trees
 from delible.forest.model import Model, worth_amending
 from delible.forest.settings import Settings
 from delible.messages import notify, quoted, setting
-from delible.store.models.live import Batcher, Live, load
+from delible.store.models.columns import Vocabulary, sources_of, tree_features, vocabulary_of
+from delible.store.models.live import Live, load
 from delible.store.models.protocol import Arrays, Change, State
 from delible.store.models.supervised import Scorer, Supervised, require_memory, with_defaults
 from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources, Table, bytes_of
 from delible.store.records.target import Target
-from delible.table.encoding import label_places
 from delible.table.schema import CATEGORICAL, Schema
-from delible.table.summary import as_floats
+from delible.table.sets import SET_RULE
 
 RULE = (
     "The features are `columns`, in order: a number, a boolean (0 or 1), a date (days since 1970-01-01) or a "
@@ -39,40 +39,70 @@ _SHARED_OPTIONS = ("n_estimators", "max_depth", "min_samples_split", "min_sample
 
 #: By column, each category's number. It comes from the text's hash, so that it stays when another category goes.
 Codes = dict[str, dict[str, float]]
+#: One number sets a column's categories in one arbitrary order, which trees need many splits to undo. So under the
+#: rule "recode", a column with this many gets three more.
+_RECODED_FROM, _SHIFTS = 64, 2.0 ** np.array([[13], [26], [39]])
+_RECODED_RULE = (
+    " After those, each of the `recoded` columns gives three more features: its category's number times 2**13, 2**26 "
+    "and 2**39, modulo 2**53."
+)
+
+
+@dataclass(frozen=True)
+class Features:
+    schema: Schema
+    codes: Codes
+    recoded: tuple[str, ...]
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return {name: tuple(numbers) for name, numbers in self.codes.items()}
+
+    @cached_property
+    def sources(self) -> list[tuple[str, str | None]]:
+        again = [(name, None) for name in self.recoded for _ in _SHIFTS]
+        return [*sources_of(self.schema, self.vocabulary), *again]
+
+    def of(self, records: pa.RecordBatch) -> np.ndarray:
+        plain = tree_features(records, self.schema, self.vocabulary, self.codes)
+        again = [np.fmod(plain[self.sources.index((name, None))] * _SHIFTS, 2.0**53) for name in self.recoded]
+        return np.ascontiguousarray((np.vstack([plain, *again]) if again else plain).T)
 
 
 @dataclass(frozen=True, eq=False)
 class Trees(Scorer):
     ALGORITHM = "forest"
-    codes: Codes
+    features: Features
     result: Arrays
 
     @cached_property
     def categories(self) -> dict[str, tuple[str, ...]]:
-        return {name: tuple(numbers) for name, numbers in self.codes.items()}
+        return {name: labels for name, labels in self.features.vocabulary.items() if name not in self.schema.sets}
 
     @cached_property
     def _trees(self) -> trees.Predictor:
-        return trees.unpacked(self.result, len(self.schema.stored), max(len(self.target.classes or ()), 1))
+        return trees.unpacked(self.result, len(self.features.sources), max(len(self.target.classes or ()), 1))
 
     def scores(self, records: pa.RecordBatch) -> np.ndarray:
         outputs, is_regression = self._trees.outputs, self.target.classes is None
         if self._trees.sizes.any():
-            means = self._trees.predict(_features(records, self.schema, self.codes))
+            means = self._trees.predict(self.features.of(records))
         else:
             means = np.full((len(records), outputs), 0.0 if is_regression else 1 / outputs)
         return means[:, 0] if is_regression else means
 
     def parts(self) -> dict[str, Any]:
+        codes, recoded = self.features.codes, list(self.features.recoded)
         columns = [
-            {"name": name, "kind": self.schema.kinds[name]}
-            | ({"categories": self.codes[name]} if name in self.codes else {})
+            {"name": name, "kind": self.schema.kinds[name]} | ({"categories": codes[name]} if name in codes else {})
             for name in self.schema.stored
         ]
         arrays = {
             name: b64encode(self.result[name].astype(kind).tobytes()).decode() for name, kind in _EXPORTED.items()
         }
-        return {"rule": RULE, "id": self.schema.id, "columns": columns, "trees": arrays}
+        newer = SET_RULE * bool(self.schema.sets) + _RECODED_RULE * bool(recoded)
+        rule = {"format": 3, "rule": RULE + newer, "recoded": recoded} if newer else {"rule": RULE}
+        return rule | {"id": self.schema.id, "columns": columns, "trees": arrays}
 
     @classmethod
     def from_parts(cls, saved: dict[str, Any], target: Target) -> Self:
@@ -82,7 +112,10 @@ class Trees(Scorer):
             name: np.frombuffer(b64decode(saved["trees"][name], validate=True), kind)
             for name, kind in _EXPORTED.items()
         }
-        loaded = cls(Schema(saved["id"], Schema.from_dict(saved).kinds), target, codes, result)
+        schema, recoded = Schema(saved["id"], Schema.from_dict(saved).kinds), tuple(saved.get("recoded", ()))
+        if not set(recoded) <= codes.keys() - set(schema.sets):
+            raise ValueError("Only a category can be recoded.")
+        loaded = cls(schema, target, Features(schema, codes, recoded), result)
         loaded._trees  # noqa: B018  (checks them)
         return loaded
 
@@ -93,6 +126,11 @@ class Forest(Supervised):
     def __init__(self, settings: StoreSettings) -> None:
         super().__init__(settings)
         self._live = Live()
+
+    @classmethod
+    def options(cls, algorithm: str, given: dict[str, Any], schema: Schema, rows: int) -> dict[str, Any]:
+        has_categories = not {"category", "code"}.isdisjoint(schema.inputs.kinds.values())
+        return super().options(algorithm, given, schema, rows) | ({"rules": ["recode"]} if has_categories else {})
 
     @classmethod
     def checked_options(cls, given: dict[str, Any], classifies: bool) -> dict[str, Any]:
@@ -116,20 +154,32 @@ class Forest(Supervised):
         model = partial(Model, self._settings, n_jobs=resources.executor.threads or None)
         if not resources.keep:
             self.wipe()
-        if change and not _can_amend(table, change):
+        features = self._features(table)
+        before = self._features(change.before) if change else features
+        if change and not (_can_amend(table, change) and before.sources == features.sources):
             change = None
         if change and self._live.model is None:
-            self._live.model = model(load(change.before, resources, _batcher(change.before)), memos=change.state.result)
-        result = self._live.follow(table, change, resources, _batcher(table), model).memos()
+            rows = load(change.before, resources, partial(_batch, before, Target.of(table)))
+            self._live.model = model(rows, memos=change.state.result)
+        result = self._live.follow(table, change, resources, partial(_batch, features, Target.of(table)), model).memos()
         if not resources.keep:
             self.wipe()
         return State(result, {})
+
+    def _features(self, table: Table) -> Features:
+        schema, vocabulary = table.schema.inputs, vocabulary_of(table)
+        codes = {
+            name: dict(zip(texts, (hash_ids(pa.array(texts, TEXT)) >> np.uint64(11)).tolist(), strict=True))
+            for name, texts in vocabulary.items()
+        }
+        many = (name for name in codes if len(codes[name]) >= _RECODED_FROM and name not in schema.sets)
+        return Features(schema, codes, tuple(many) if "recode" in self.settings.model.get("rules", ()) else ())
 
     def wipe(self) -> None:
         self._live.wipe()
 
     def predictor(self, table: Table, result: Arrays) -> Scorer:
-        return Trees(table.schema.inputs, Target.of(table), _codes(table), result)
+        return Trees(table.schema.inputs, Target.of(table), self._features(table), result)
 
     def remark_on_export(self, table: Table, result: Arrays, resources: Resources) -> None:
         target = quoted(Target.of(table).name)
@@ -147,29 +197,6 @@ def _can_amend(table: Table, change: Change) -> bool:
     return len(change.removed) + len(change.added) <= worth_amending(table.summary.rows)
 
 
-def _codes(table: Table) -> Codes:
-    categories = table.summary.categories
-    labels = {name: sorted(categories[name]) for name in table.schema.inputs.stored if name in categories}
-    return {
-        name: dict(zip(texts, (hash_ids(pa.array(texts, TEXT)) >> np.uint64(11)).tolist(), strict=True))
-        for name, texts in labels.items()
-    }
-
-
-def _batcher(table: Table) -> Batcher:
-    return partial(_batch, table.schema.inputs, Target.of(table), _codes(table))
-
-
-def _batch(schema: Schema, target: Target, codes: Codes, records: pa.RecordBatch) -> Batch:
+def _batch(features: Features, target: Target, records: pa.RecordBatch) -> Batch:
     records = target.known(records)
-    return Batch(records[0], _features(records, schema, codes), target.values(records))
-
-
-def _features(records: pa.RecordBatch, schema: Schema, codes: Codes) -> np.ndarray:
-    features = np.empty((len(records), len(schema.stored)))
-    for at, name in enumerate(schema.stored):
-        if name in codes:
-            features[:, at] = np.array([*codes[name].values(), np.nan])[label_places(records[name], tuple(codes[name]))]
-        else:
-            features[:, at] = as_floats(records[name])
-    return features
+    return Batch(records[0], features.of(records), target.values(records))

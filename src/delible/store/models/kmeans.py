@@ -67,8 +67,8 @@ class Assigner(Predictor):
     def to_dict(self) -> dict[str, Any]:
         logged = any(isinstance(part, Numeric) and part.log for part in self.encoding.values())
         rule = RULE + encodings.LOG_RULE * logged + " Its name is that one of `segments`." * bool(self.names)
-        saved = {"format": 2 if logged or self.names else 1, "rule": rule}
-        saved |= encodings.described(self.schema, self.encoding) | {"centres": self.centres.tolist()}
+        saved = {"format": 2 if logged or self.names else 1}
+        saved |= encodings.described(self.schema, self.encoding, rule) | {"centres": self.centres.tolist()}
         return saved | ({"segments": self.names} if self.names else {})
 
     @classmethod

@@ -30,13 +30,16 @@ from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources, Table
 from delible.store.records.target import Target
 from delible.table import encoding as encodings
-from delible.table.encoding import Encoding, Numeric, encode, width_of
+from delible.table.encoding import Encoding, Numeric, encode, features_of, width_of
+from delible.table.schema import Schema
 
 RULE = (
     f"{encodings.RULE} A score is the features less `origin`, times a row of `coefficients`, plus that one of "
     "`intercepts`. With no `classes` it is the prediction. With two, the second's probability is "
     "1 / (1 + exp(-score)). With more, take that for each class, and divide by their sum."
 )
+#: Under the rule "flags", a column with this many blanks gets a feature for them. Fewer would be fitted one by one.
+_FLAGGED_FROM = 5
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,7 @@ class LinearScorer(Scorer):
         logged = any(isinstance(part, Numeric) and part.log for part in self.encoding.values())
         origin, coefficients = (self.solution.result()[name] for name in Linear.RESULT)
         return {
-            "rule": RULE + encodings.LOG_RULE * logged,
-            **encodings.described(self.schema, self.encoding),
+            **encodings.described(self.schema, self.encoding, RULE + encodings.LOG_RULE * logged),
             "origin": origin[:-1].tolist(),
             "coefficients": coefficients[:, :-1].tolist(),
             "intercepts": coefficients[:, -1].tolist(),
@@ -86,6 +88,10 @@ class Linear(Supervised):
         self._live = Live()
 
     @classmethod
+    def options(cls, algorithm: str, given: dict[str, Any], schema: Schema, rows: int) -> dict[str, Any]:
+        return super().options(algorithm, given, schema, rows) | {"rules": ["flags"]}
+
+    @classmethod
     def checked_options(cls, given: dict[str, Any], classifies: bool) -> dict[str, Any]:
         options = with_defaults(given, {"C": 1.0, "class_weight": None} if classifies else {"alpha": 1.0})
         if options.get("class_weight") not in (None, "balanced"):
@@ -96,26 +102,39 @@ class Linear(Supervised):
 
     def update(self, table: Table, change: Change | None, resources: Resources) -> State:
         settings, target = _settings(self.settings.model["options"]), Target.of(table)
-        shape = _shape(table.encoding, target)
+        shape = _shape(encoding := self._encoding(table), target)
         settings.check_size(shape.width, len(target.classes or ()))
-        if change and (_features(change.before) != _features(table) or Target.of(change.before) != target):
+        before = self._encoding(change.before) if change else encoding
+        if change and (features_of(before) != features_of(encoding) or Target.of(change.before) != target):
             change = None
         if resources.keep and resources.can_hold(table.summary.rows * (24 * shape.width + 200)):
             fit = partial(LinearModel, settings, n_jobs=resources.executor.threads)
-            followed = None if change is None or change.encoding_moved(table) else change
-            live = self._live.follow(table, followed, resources, partial(_batch, table.encoding, target), fit)
+            followed = change if before == encoding else None
+            live = self._live.follow(table, followed, resources, partial(_batch, encoding, target), fit)
             return State(live.read(lambda _, state: state.result()), {})
         self.wipe()
         held = resources.can_hold(table.summary.rows * (8 * shape.width + 150))
-        rows = _loaded(table, resources) if held else _Streamed(table, resources)
+        rows = _loaded(table, encoding, resources) if held else _Streamed(table, encoding, resources)
         start = change and _solution(change.state.result, target)
         return State(new_fit(settings, shape, _classes(table), rows, start).solution.result(), {})
+
+    def _encoding(self, table: Table) -> Encoding:
+        """That a cell is blank can say more than its value would, and filling it in would lose that."""
+        if "flags" not in self.settings.model.get("rules", ()):
+            return table.encoding
+        summary = table.summary
+        return {
+            name: part._replace(flagged=summary.rows - summary.filled(name) >= _FLAGGED_FROM)
+            if isinstance(part, Numeric)
+            else part
+            for name, part in table.encoding.items()
+        }
 
     def wipe(self) -> None:
         self._live.wipe()
 
     def predictor(self, table: Table, result: Arrays) -> Scorer:
-        encoding, target = encodings.with_all_fills(table.encoding, table.summary), Target.of(table)
+        encoding, target = encodings.with_all_fills(self._encoding(table), table.summary), Target.of(table)
         return LinearScorer(table.schema.inputs, target, encoding, _solution(result, target))
 
 
@@ -127,10 +146,6 @@ def _settings(options: dict[str, Any]) -> Settings:
 
 def _shape(encoding: Encoding, target: Target) -> Shape:
     return Shape(width_of(encoding), output_count(len(target.classes or ())))
-
-
-def _features(table: Table) -> dict[str, tuple[str, ...]]:
-    return encodings.categories_of(table.encoding)
 
 
 def _solution(result: Arrays, target: Target) -> Solution:
@@ -157,14 +172,14 @@ def _part(encoding: Encoding, target: Target, shard: ShardFile) -> Part:
     return Part(np.arange(len(values), dtype=np.uint32), np.ascontiguousarray(values), targets, np.ones(len(values)))
 
 
-def _loaded(table: Table, resources: Resources) -> Rows:
+def _loaded(table: Table, encoding: Encoding, resources: Resources) -> Rows:
     target, size = Target.of(table), table.summary.filled(Target.of(table).name)
-    values = np.empty((size, width_of(table.encoding)))
+    values = np.empty((size, width_of(encoding)))
     targets = np.empty((size, 1)) if target.classes is None else np.empty(size, np.int32)
     starts = [0, *accumulate(summary.filled(target.name) for summary in table.summaries)]
 
     def load(index: int) -> None:
-        part, place = _part(table.encoding, target, table.shards[index]), slice(*starts[index : index + 2])
+        part, place = _part(encoding, target, table.shards[index]), slice(*starts[index : index + 2])
         values[place], targets[place] = part.values, part.targets
 
     list(resources.executor.map(load, range(len(table.shards)), "Loading"))
@@ -175,13 +190,13 @@ def _loaded(table: Table, resources: Resources) -> Rows:
 class _Streamed:
     """`Rows` that read each shard for each pass, and keep nothing."""
 
-    def __init__(self, table: Table, resources: Resources) -> None:
-        self._table, self._resources, self._target = table, resources, Target.of(table)
+    def __init__(self, table: Table, encoding: Encoding, resources: Resources) -> None:
+        self._table, self._encoding, self._resources, self._target = table, encoding, resources, Target.of(table)
         self.size = table.summary.filled(self._target.name)
 
     def map(self, function: Callable[[Part], Result]) -> Iterable[Result]:
         table = self._table
-        yield from table.map(partial(_on_shard, function, table.encoding, self._target), self._resources, "Fitting")
+        yield from table.map(partial(_on_shard, function, self._encoding, self._target), self._resources, "Fitting")
         # Once is enough to check the names; after that the pages' checksums guard each read.
         self._table = table.with_shards([replace(shard, checked=True) for shard in table.shards])
 

@@ -1,6 +1,6 @@
 """Everything besides the records that decides a store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from delible.table.schema import Schema
@@ -8,7 +8,7 @@ from delible.table.schema import Schema
 
 @dataclass(frozen=True)
 class StoreSettings:
-    model: dict[str, Any]  # the `algorithm`, and what its family made of the user's options
+    model: dict[str, Any]  # the `algorithm`, and what its family made of the user's options, with any newer `rules`
     schema: Schema
     scale: str
     profiles: dict[str, Any] | None = None
@@ -20,21 +20,29 @@ class StoreSettings:
     @property
     def format(self) -> int:
         """The earliest format of a store that can hold them."""
-        return 2 if self.profiles or self.schema.logged or self._section == "model" else 1
+        schema = self.schema
+        if schema.sets or schema.marks or schema.target_form or "rules" in self.model:
+            return 3
+        return 2 if self.profiles or schema.logged or self._section == "model" else 1
 
     @property
     def _section(self) -> str:
         return "clustering" if "n_clusters" in self.model else "model"  # as format 1 has k-means
 
     def to_dict(self) -> dict[str, Any]:
-        """They are hashed whole, so a setting that is not used has no key."""
+        """They are hashed, so a setting that is not used has no key."""
         saved = {self._section: self.model, "schema": self.schema.to_dict(), "scale": self.scale}
         return saved | ({"profiles": self.profiles} if self.profiles else {})
 
     def to_hash(self) -> dict[str, Any]:
-        """The same without the order of the source's columns, on which no model depends."""
-        columns = [[name, self.schema.kinds[name]] for name in self.schema.stored]
-        return self.to_dict() | {"schema": self.schema.to_dict() | {"columns": columns}}
+        """The same without the order of the source's columns, on which no model depends.
+
+        Newer rules are left out too: where one makes a difference, the records or the result show it.
+        """
+        schema = replace(self.schema, marks=False, target_form=None)
+        model = {name: value for name, value in self.model.items() if name != "rules"}
+        columns = [[name, schema.kinds[name]] for name in schema.stored]
+        return replace(self, model=model).to_dict() | {"schema": schema.to_dict() | {"columns": columns}}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "StoreSettings":

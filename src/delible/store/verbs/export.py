@@ -11,7 +11,7 @@ from delible.store.models import family_of
 from delible.store.models.protocol import TRAILER, Predictor
 from delible.store.records.table import Resources
 
-FORMAT = 2
+FORMAT = 3
 
 
 def export(snapshot: Snapshot, path: PathLike | None, resources: Resources) -> dict[str, Any]:
