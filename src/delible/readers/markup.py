@@ -46,7 +46,7 @@ def xlsx_markup(archive: zipfile.ZipFile, source: str) -> dict[str, Markup]:
     stale = any(one.get("fullCalcOnLoad") in ("1", "true") for one in _elements(book, "calcPr"))
     links = _elements(members.get("xl/_rels/workbook.xml.rels"), "Relationship")
     paths = {link["Id"]: "xl/" + link["Target"].removeprefix("/").removeprefix("xl/") for link in links}
-    folded = {name.lower(): xml for name, xml in members.items()}  # as calamine finds them
+    folded = {name.lower().replace("\\", "/"): xml for name, xml in members.items()}  # as calamine finds them
     sheets = {
         sheet["name"]: folded.get(paths.get(sheet.get("id", ""), "").lower()) for sheet in _elements(book, "sheet")
     }

@@ -36,7 +36,7 @@ def open_workbook(file: File, reading: Reading, wanted: Sequence[str]) -> tuple[
     notes: list[str] = []
     grid, markup = _read(file, reading.sheet, notes)
     if markup is None:
-        unseen = "is a binary workbook (XLSB), whose hidden rows and number formats delible cannot see"
+        unseen = "is an XLSB or non-standard workbook, whose hidden rows and number formats delible cannot see"
         notes.append(f"{file.name} {unseen}. If its ids are shown with leading zeros, save it as XLSX.")
         markup = Markup()
     else:
