@@ -39,7 +39,10 @@ def fit(
     exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None,
     kind: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=KIND", help="number, date, boolean, category or code. May be repeated."),
+        Option(
+            metavar="COLUMN=KIND",
+            help="number, date, boolean, category, code or set; for a target also tick or bound. May be repeated.",
+        ),
     ] = None,
     like: Annotated[Path | None, Option(metavar="DIR", help="Take all settings from another store.")] = None,
     **options: Any,

@@ -63,7 +63,8 @@ def _use_everything() -> Iterator[str]:
     _use_estimator(delible.KMeans(_CLUSTERS), (rows,), None)  # a single run erases by a kernel of its own
     many = np.random.default_rng(0).random((_MANY_ROWS, _COLUMNS))
     delible.KMeans(_CLUSTERS, max_iter=1, n_jobs=1).fit(many)
-    _use_estimator(delible.LogisticRegression(), (many[:, 1:3], many[:, 0] < many[:, 1]), None)
+    for values in (many[:, 1:3], many[:, 1:3].astype(np.float32)):
+        _use_estimator(delible.LogisticRegression(), (values, many[:, 0] < many[:, 1]), None)
     for settings in _STORES:
         _use_store({"id": np.arange(_ROWS), "x0": rows[:, 0], "x1": rows[:, 1], "kind": classes}, settings)
     yield "Store"

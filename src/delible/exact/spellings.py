@@ -7,7 +7,8 @@ but never changed.
 import re
 import unicodedata
 import uuid
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from urllib.parse import unquote
 
@@ -88,3 +89,18 @@ def roundings(id_: str) -> set[str]:
         return set()
     cut = [Context(15, rounding).create_decimal(id_) for rounding in (ROUND_DOWN, ROUND_HALF_UP)]
     return {str(int(number)) for number in (*cut, Decimal(float(id_)), Decimal(repr(float(id_))))}
+
+
+def lookalikes_among(stored: Iterable[str], ids: list[str]) -> dict[str, list[str]]:
+    """Those of each id that has any, but for the ids themselves. Here one may also be a rounding of the other."""
+    by_form, by_rounding = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for id_ in set(stored) - set(ids):
+        for index, keys in ((by_form, forms(id_)), (by_rounding, roundings(id_))):
+            for key in keys:
+                index[key].add(id_)
+
+    def alike(id_: str) -> list[str]:
+        found = [by_form[key] for key in forms(id_) | roundings(id_)] + [by_rounding[key] for key in forms(id_)]
+        return sorted(set().union(*found))
+
+    return {id_: some for id_ in ids if by_form and (some := alike(id_))}

@@ -96,7 +96,7 @@ def _xlsx_sheet(xml: bytes, formats: dict[str, str], stale: bool, source: str) -
             width = max(width, column + 1)
             height = max(height, int(name.lstrip(ascii_letters)) if name else row + 1)
             markup.hidden_rows |= is_hidden
-            if code := formats.get(cell.get("s")):
+            if code := formats.get(cell.get("s", "0")):
                 markup.formats[row, column] = code
             if cell.get("t") == "e":
                 markup.errors[column] = row

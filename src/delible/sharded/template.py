@@ -30,7 +30,7 @@ def _parts_of(value: Any) -> Iterator[Any]:
 
 def _reached_from(estimator: Any) -> Iterator[Any]:
     """Its parts, and what the functions among them carry with them or name."""
-    waiting, seen = [estimator], {}
+    waiting, seen = [estimator], dict[int, Any]()
     while waiting:
         if id(value := waiting.pop()) not in seen and not isinstance(value, type | ModuleType | str | int | float):
             yield seen.setdefault(id(value), value)

@@ -1,6 +1,6 @@
 """A SISA ensemble as a member. It can change only by training, so it needs its recipe and data, and torch."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,7 +15,7 @@ from delible.evidence.log import Log
 from delible.evidence.outcome import Check, Outcome, check
 from delible.evidence.outputs import has_log
 from delible.evidence.strays import check_strays, strays_in
-from delible.exact.spellings import loose
+from delible.exact.spellings import lookalikes_among
 from delible.folder.members.protocol import ALONE, NOT_COVERED, Found, Member
 from delible.messages import counted, listed
 from delible.neural.commands.ensembles import EnsembleTransaction, EnsembleWorkbench
@@ -101,11 +101,8 @@ class EnsembleMember(Member):
 
 
 def _found(held: list[str], ids: list[str]) -> Found:
-    counts, forms = Counter(held), defaultdict(list)
-    for id_ in sorted(counts.keys() - set(ids)):
-        forms[loose(id_)].append(id_)
-    alike = {id_: forms[loose(id_)] for id_ in ids if loose(id_) in forms}
-    return Found({id_: counts[id_] for id_ in ids if id_ in counts}, alike)
+    counts = Counter(held)
+    return Found({id_: counts[id_] for id_ in ids if id_ in counts}, lookalikes_among(counts, ids))
 
 
 class _EnsembleInspection(Inspection):

@@ -1,6 +1,5 @@
 """Finding the stored ids that differ only in form from those of a request."""
 
-from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from delible.compute.jit import kernel
 from delible.evidence.absence import Lookalikes
 from delible.exact.ids import TEXT, id_buffers
-from delible.exact.spellings import UNUSUAL, forms, roundings, usual
+from delible.exact.spellings import UNUSUAL, lookalikes_among, roundings, usual
 from delible.store.files.shards import ShardFile
 from delible.store.records.table import Resources, Table
 
@@ -34,21 +33,13 @@ def find_lookalikes(
     """
     outlines, known = np.unique(_all_outlines(pa.array(ids, TEXT))[1]), known or {}
     shards = [one for one in table.shards if one.path.name not in known or _any_in(known[one.path.name], outlines)]
-    stored, rounded, learned, asked = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set), {}, set(ids)
+    stored, learned = [], {}
     results = resources.executor.map(partial(_matches, outlines, resources.keep), shards, "Searching")
     for shard, (near, own) in zip(shards, results, strict=True):
-        for id_ in set(near) - asked:
-            for index, keys in ((stored, forms(id_)), (rounded, roundings(id_))):
-                for key in keys:
-                    index[key].add(id_)
+        stored += near
         if own is not None and shard.path.name not in known:
             learned[shard.path.name] = own
-
-    def alike(id_: str) -> list[str]:
-        found = [stored[key] for key in forms(id_) | roundings(id_)] + [rounded[key] for key in forms(id_)]
-        return sorted(set().union(*found))
-
-    return {id_: some for id_ in ids if stored and (some := alike(id_))}, learned
+    return lookalikes_among(stored, ids), learned
 
 
 def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:
