@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -11,7 +12,7 @@ from delible.evidence.barred import Barred
 from delible.evidence.key import Key
 from delible.evidence.watch import Watch
 from delible.exact.ids import TEXT
-from delible.exact.spellings import forms, loose, other_forms
+from delible.exact.spellings import forms, loose, other_forms, roundings
 from delible.store.records import lookalikes
 from tests.store.support import failed
 
@@ -38,6 +39,8 @@ SAME = [
     ("ann@example.org", "Ann Lee <Ann@example.org>"),
     ("bo+1@example.org", "mailto:bo%2B1%40example.org"),
     ("507f1f77bcf86cd799439011", 'ObjectId("507f1f77bcf86cd799439011")'),
+    ("0x52908400098527886e0f7030069857d2e4169ee7", "52908400098527886E0F7030069857D2E4169EE7"),
+    ("100-00-0100", "1.000001E8"),
     (UUID, UUID.replace("-", "")),
     (UUID.replace("0b", "1b"), f"{{{UUID.replace('0b', '1b').upper()}}}"),
     (UUID.replace("0b", "2b"), "0x" + UUID.replace("0b", "2b").replace("-", "").upper()),
@@ -48,6 +51,19 @@ ROUNDED = [
     ("3234567890123456789", "3.2345678901234570e18"),
     ("4999999999999999999", "5000000000000000000"),
 ]
+
+
+def test_the_filter_hides_no_pair_of_spellings():
+    wrappings = ["{}", "{}.0", "#{}", "0x{}", "{{{}}}", "+{}", "b'{}'", '="{}"', "{}L"]
+    bare = [id_ for pair in SAME + ROUNDED for id_ in pair if id_.isascii() and id_.replace("-", "").isalnum()]
+    ids = sorted({*itertools.chain(*SAME), *(one.format(id_) for id_ in bare for one in wrappings)})
+    spelled = {id_: forms(id_) for id_ in ids}
+    kept = {id_: forms(id_) | roundings(id_) for id_ in ids}
+    owners, outlines = lookalikes._stored_outlines(pa.array(ids, TEXT))
+    for id_ in ids:
+        near = owners.filter(np.isin(outlines, lookalikes._wanted_outlines([id_]))).to_pylist()
+        alike = {one for one in ids if spelled[id_] & kept[one] or kept[id_] & spelled[one]}
+        assert alike <= set(near), id_
 
 
 def store_of(folder, ids):

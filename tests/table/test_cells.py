@@ -69,14 +69,16 @@ def test_some_are_blanks_only_among_numbers(mark):
 
 
 def test_many_categories_that_repeat_are_used_to_predict(caplog):
-    def used(count, rows, name="x", target="n"):
-        data = table([f"shop {row % count}" for row in range(rows)])
+    def used(count, rows, name="x", target="n", label="shop "):
+        data = table([f"{label}{row % count}" for row in range(rows)])
         data[name] = data.pop("x")
         data["other"] = [row % 7 for row in range(rows)]
         return name in intake(data).infer("id", Choices(target=target), False).schema.kinds
 
     assert used(200, 1000)
     assert used(1000, 5000)
+    assert used(500, 2500, label="0")
+    assert not used(1001, 9000, label="0")
     assert not used(200, 1000, target=None)
     assert "many categories; name it in kinds=" in caplog.text
     assert not any([used(200, 900), used(1001, 9000), used(200, 1000, "FirstName")])

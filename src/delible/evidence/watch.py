@@ -8,7 +8,7 @@ import pyarrow as pa
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
 from delible.evidence.log import Log
-from delible.exact.spellings import forms, loose
+from delible.exact.spellings import forms, usual
 
 
 class Watch(NamedTuple):
@@ -39,6 +39,6 @@ def _unlogged(id_: str) -> set[str]:
     if id_.isdecimal():
         zeros = len(id_) - len(id_.rstrip("0"))
         return {f"{id_}.0", f"{id_[:-zeros]}e{zeros}"} if zeros > 2 else {f"{id_}.0"}
-    if len(id_) == 18 and forms(id_[:15]) & forms(id_):
+    if len(id_) == 18 and id_.isalnum() and usual(id_[:15]).lower() == id_.lower():
         return {id_[:15]}
-    return {loose(id_.replace("-", ""))} if len(id_) == 36 and id_.count("-") == 4 else set()
+    return {id_.replace("-", "")} if len(id_) == 36 and id_.count("-") == 4 else set()

@@ -6,7 +6,6 @@ but never changed.
 
 import re
 import unicodedata
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
@@ -43,7 +42,10 @@ def _with_case_suffix(id_: str) -> str:
 
 #: What other programs make of an id, and the way back from the pattern's group. They are tried in turn.
 _REWRITES: list[tuple[str, Callable[[str], str]]] = [
-    (r"(.*[^ -~].*)", lambda id_: unicodedata.normalize("NFKC", id_).translate(_DASHES)),  # full-width or typeset
+    (
+        "(.*[\u2010-\u2015\u2212\uff00-\uffef].*)",
+        lambda id_: unicodedata.normalize("NFKC", id_).translate(_DASHES),
+    ),  # full-width or typeset
     (r'="(.+)"', str),  # guarded against a spreadsheet
     (r"(?i:b|u|n|ObjectId\(|UUID\(|NumberLong\(|np\.str_\()['\"](.+)['\"]\)?", str),  # as a language prints it
     (r"(?:NumberLong|np\.u?int[0-9]+)\(([0-9]+)\)", str),
@@ -51,7 +53,7 @@ _REWRITES: list[tuple[str, Callable[[str], str]]] = [
     (r"(.+%40.+)", unquote),
     (r"(?:.*<|(?i:mailto:))([^<>]+@[^<>]+)>?", str),
     (r"(?i:urn:uuid:|0x|\\x|#|tel:)(.+)", str),
-    (r"([0-9a-fA-F]{32})", lambda id_: str(uuid.UUID(id_))),
+    (r"([0-9a-fA-F]{32})", lambda id_: "-".join([id_[:8], id_[8:12], id_[12:16], id_[16:20], id_[20:]])),
     (r"([0-9]{1,40}(?:[.,][0-9]{1,40})?[eE]\+?0{0,2}[0-3]?[0-9])", _in_full),
     (r"([1-9][0-9]{0,2}(?:[._][0-9]{3})+)(?:,0+)?", _digits),  # thousands
     (r"(\+[0-9][0-9 ()./-]+)", lambda id_: _digits(id_.replace("(0)", ""))),  # a spreadsheet drops a phone's plus
@@ -67,7 +69,7 @@ UNUSUAL = f"^(?:{_REWRITTEN.pattern}|{_LONG_NUMBER})$"
 
 def usual(id_: str) -> str:
     """As the system that issued it would write it."""
-    if _REWRITTEN.fullmatch(id_):
+    if not (id_.isascii() and id_.isdecimal() and len(id_) < 32) and _REWRITTEN.fullmatch(id_):
         for pattern, rewrite in _COMPILED:
             if match := pattern.fullmatch(id_):
                 id_ = rewrite(match[1])
@@ -75,7 +77,7 @@ def usual(id_: str) -> str:
 
 
 def forms(id_: str) -> set[str]:
-    return {loose(one) for one in {id_, usual(id_)}}
+    return {loose(id_)} if (other := usual(id_)) == id_ else {loose(id_), loose(other)}
 
 
 def other_forms(ids: list[str]) -> list[str]:

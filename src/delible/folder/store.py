@@ -168,7 +168,8 @@ class Store:
         columns, exclude : lists of names
             The columns to use, or those not to. By default all but free text, identifying, constant and empty ones.
         kinds : dict
-            For some columns: "number", "date", "boolean", "category", "code" or "set". For a target also "tick" or "bound".
+            For some columns: "number", "date", "boolean", "category", "code" or "set".
+            For a target also "tick" or "bound".
         like : path or Store
             Take all settings from another store.
         skip_blank_ids : bool, default=False

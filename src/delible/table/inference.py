@@ -107,7 +107,8 @@ def _objection(name: str, kind: str, evidence: Evidence, rows: int) -> str | Non
         return "not numbers, text or dates"
     if len(labels) == 1 and rows > 1 and (kind not in CATEGORICAL or evidence.filled == rows):
         return "constant"
-    if kind in CATEGORICAL and "categorical" not in evidence.signs and is_free_text(labels, evidence.filled):
+    is_text = kind in CATEGORICAL and "categorical" not in evidence.signs
+    if is_text and (evidence.many or is_free_text(labels, evidence.filled)):
         return "free text or codes"
     if kind in ("number", *CATEGORICAL) and identifies(name, kind == "number", evidence.owners):
         return f"identifies people; name it in {setting('columns')} or {setting('kinds')} to use it"

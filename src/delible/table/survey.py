@@ -22,7 +22,7 @@ from delible.table.identifying import Owners, owners_of, owners_of_digits
 
 #: More distinct texts than this are not listed.
 MANY = limits.CATEGORIES + len(BLANKS + MARKS)
-_GLANCE = 2 * MANY
+_MANY_VALUES = limits.CLASSES + len(BLANKS + MARKS)  # the same for numbers and dates, which are seldom categories
 _NO_LABELS = frozenset(BLANKS + MARKS)
 _CERTAINLY_DECIMAL = re.compile(r"\d\.(\d\d?|\d{4,})$")
 
@@ -50,7 +50,7 @@ class Evidence:
     @property
     def many(self) -> bool:
         """Whether there are more texts than are listed."""
-        return len(self.texts) > MANY
+        return len(self.texts) > MANY or "unlisted" in self.signs
 
     def fitting(self, kind: str) -> int:
         return max(self.fits[form] for form in FORMS[kind])
@@ -90,12 +90,12 @@ def _count(values: pa.Array) -> int:
     return len(values) - values.null_count
 
 
-def _distinct(values: pa.Array) -> set[str]:
+def _distinct(values: pa.Array, most: int = MANY) -> set[str]:
     """A glance at the first cells usually shows that there are many."""
-    distinct = values[:_GLANCE].drop_null().unique()
-    if len(distinct) <= MANY:
+    distinct = values[: 2 * most].drop_null().unique()
+    if len(distinct) <= most:
         distinct = values.drop_null().unique()
-    return set(distinct[: MANY + 1].cast(TEXT).to_pylist())
+    return set(distinct[: most + 1].cast(TEXT).to_pylist())
 
 
 def _examine(cells: Cells) -> Evidence:
@@ -104,11 +104,16 @@ def _examine(cells: Cells) -> Evidence:
     evidence = Evidence(_count(cells.filled), signs={"categorical"} if cells.categorical else set())
     if cells.typed:
         evidence.fits.update(dict.fromkeys(FORMS[cells.typed], evidence.filled))
-        evidence.texts = _distinct(cells.filled)
+        evidence.texts = _distinct(cells.filled, _MANY_VALUES)
     elif cells.plain is not None:
         _examine_plain(cells, evidence)
     else:
         _examine_text(cells, evidence)
+    if (cells.typed or cells.plain is not None) and len(evidence.texts) > _MANY_VALUES:
+        if "zeros" in evidence.signs:
+            evidence.texts = _distinct(cells.codes)
+        else:
+            evidence.signs.add("unlisted")
     if not cells.typed and cells.filled.null_count > cells.values.null_count:
         marks = _distinct(Cells(cells.values.filter(cells.filled.is_null()), cells.reading).categories)
         evidence.errors = {mark for mark in marks if mark.lower() in MARKS}
@@ -120,9 +125,9 @@ def _examine(cells: Cells) -> Evidence:
 
 def _examine_plain(cells: Cells, evidence: Evidence) -> None:
     """The usual case, so it avoids passes over the text."""
-    evidence.texts = _distinct(Cells(cells.values[:_GLANCE], cells.reading).codes)
-    if len(evidence.texts) <= MANY:
-        evidence.texts = _distinct(Cells(cells.values.unique(), cells.reading).codes)
+    evidence.texts = _distinct(Cells(cells.values[: 2 * _MANY_VALUES], cells.reading).codes, _MANY_VALUES)
+    if len(evidence.texts) <= _MANY_VALUES:
+        evidence.texts = _distinct(Cells(cells.values.unique(), cells.reading).codes, _MANY_VALUES)
     evidence.fits["point"] = evidence.filled
     if any(map(_CERTAINLY_DECIMAL.search, evidence.texts)):
         return

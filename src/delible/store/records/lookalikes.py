@@ -22,6 +22,10 @@ _PASSED, _BREAK, _ZERO, _NINE, _POINT, _COMMA = 0, 1, *b"09.,"
 _MEANING = np.array([_BREAK if 32 < byte < 127 and byte not in b"'\",;" else _PASSED for byte in range(256)], np.uint8)
 for _char in "0123456789abcdefghjlmnopqrstuvwxyz":  # not i and k, which are also the lower case of İ and of the kelvin
     _MEANING[[ord(_char), ord(_char.upper())]] = ord(_char)
+# A whole column may be of these unusual ids, and `usual` would be slow for so many. It changes only their marks and
+# their ends, so a coarser outline, without zeros or the x of 0x, serves instead. Only coarse ones are odd numbers.
+_COMMON = r"^([0-9 ()./_+#-]+|[0-9a-fA-F]{32}|0x[0-9a-fA-F]{32,}|\{[0-9a-fA-F-]{36}\}|[0-9a-zA-Z]{15})$"
+_COARSE = np.where(np.isin(_MEANING, list(b"0x")), np.uint8(_PASSED), _MEANING)
 
 
 def find_lookalikes(
@@ -31,7 +35,7 @@ def find_lookalikes(
 
     A lookalike may be in any shard. `known` outlines spare reading most; the new ones are returned if `resources.keep`.
     """
-    outlines, known = np.unique(_all_outlines(pa.array(ids, TEXT))[1]), known or {}
+    outlines, known = _wanted_outlines(ids), known or {}
     shards = [one for one in table.shards if one.path.name not in known or _any_in(known[one.path.name], outlines)]
     stored, learned = [], {}
     results = resources.executor.map(partial(_matches, outlines, resources.keep), shards, "Searching")
@@ -47,25 +51,37 @@ def _any_in(outlines: np.ndarray, wanted: np.ndarray) -> bool:
 
 
 def _matches(wanted: np.ndarray, keep: bool, shard: ShardFile) -> tuple[list[str], np.ndarray | None]:
-    ids, outlines = _all_outlines(shard.ids())
+    ids, outlines = _stored_outlines(shard.ids())
     near = np.isin(outlines, wanted, kind="sort")  # the other kind overflows on these in NumPy 2.0
     return ids.filter(near).unique().to_pylist() if near.any() else [], np.sort(outlines) if keep else None
 
 
-def _all_outlines(ids: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """Ids, and an outline for each. One with other spellings comes again for each of those."""
-    unusual = ids.filter(pc.match_substring_regex(ids, UNUSUAL)).unique().to_pylist()
-    pairs = [(id_, other) for id_ in unusual for other in {usual(id_), *roundings(id_)} if other != id_]
-    if not pairs:
+def _stored_outlines(ids: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Ids, and an outline for each. An unusual id comes again, with each of its other outlines."""
+    unusual = ids.filter(pc.match_substring_regex(ids, UNUSUAL))
+    if not len(unusual):
         return ids, _outlines(ids)
-    owners, spellings = (pa.concat_arrays([ids, pa.array(some, TEXT)]) for some in zip(*pairs, strict=True))
-    return owners, _outlines(spellings)
+    is_common = pc.match_substring_regex(unusual, _COMMON)
+    common, rare = unusual.filter(is_common), unusual.filter(pc.invert(is_common))
+    usuals = pa.array(map(usual, rare.to_pylist()), TEXT)
+    others = pa.concat_arrays([common, usuals])
+    coarse = _outlines(pa.concat_arrays([others, pc.utf8_slice_codeunits(pc.utf8_ltrim(others, "#+"), 0, 15)]), _COARSE)
+    return pa.concat_arrays([ids, common, rare, common, rare, rare]), np.concatenate(
+        [_outlines(ids), coarse, _outlines(usuals)]
+    )
 
 
-def _outlines(ids: pa.Array) -> np.ndarray:
+def _wanted_outlines(ids: list[str]) -> np.ndarray:
+    whole = [one for id_ in ids for one in (id_, usual(id_), *roundings(id_))]
+    starts = [one[:15] for one in whole if len(one) > 15]  # all that Salesforce's shorter form or a rounding keeps
+    starts += [str(int(start) + step) for start in starts if start.isdecimal() for step in (-1, 1)]
+    return np.union1d(_outlines(pa.array(whole, TEXT)), _outlines(pa.array(whole + starts, TEXT), _COARSE))
+
+
+def _outlines(ids: pa.Array, meaning: np.ndarray = _MEANING) -> np.ndarray:
     outlines = np.empty(len(ids), np.uint64)
-    _hash_outlines(*id_buffers(ids), _MEANING, outlines)
-    return outlines
+    _hash_outlines(*id_buffers(ids), meaning, outlines)
+    return 2 * outlines + (meaning is _COARSE)
 
 
 @kernel
