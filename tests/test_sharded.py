@@ -179,6 +179,14 @@ def scaled(rows):
     return np.array([SCALER.transform([row])[0] for row in rows])
 
 
+class Helper:
+    def __init__(self):
+        self.scaler = SCALER
+
+    def apply(self, rows):
+        return self.scaler.transform(rows)
+
+
 def closed_over(model):
     return lambda rows: model.predict(rows)[:, None]
 
@@ -188,6 +196,7 @@ def closed_over(model):
     [
         FrozenEstimator(Discreet().fit(X, VALUES)),
         FunctionTransformer(SCALER.transform),
+        FunctionTransformer(Helper().apply),
         FunctionTransformer(partial(StandardScaler.transform, SCALER)),
         FunctionTransformer(lambda rows: scaled(rows)),
         FunctionTransformer(lambda rows, by=SCALER: by.transform(rows)),

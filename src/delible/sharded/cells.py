@@ -46,7 +46,8 @@ class Layout(NamedTuple):
         for name, type_, dtype in zip(self.names, self.types, self.dtypes or self.types, strict=True):
             dtype, column = categories.get(name, dtype), frame[name]
             if type_ == "float64":
-                frame[name] = _narrowed(column.astype(type_), dtype)
+                if not (self.numeric and dtype == type_):
+                    frame[name] = _narrowed(column.astype(type_), dtype)
             elif isinstance(dtype, pd.CategoricalDtype):
                 known = pd.Index(map(_cell, dtype.categories), object)
                 frame[name] = pd.Categorical.from_codes(known.get_indexer(column), dtype=dtype)

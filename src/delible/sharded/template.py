@@ -1,10 +1,11 @@
 """The wrapped estimator: what rules it out, how its copies are made to repeat themselves, and its description."""
 
 import dis
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -39,15 +40,16 @@ def _reached_from(estimator: Any) -> Iterator[Any]:
 
 def _held_by(value: Any) -> Iterable[Any]:
     if _is_estimator(value):
-        return value.get_params(deep=False).values()
+        return [*value.get_params(deep=False).values(), *vars(value).values()]
     if isinstance(value, Mapping | list | tuple):
         return value.values() if isinstance(value, Mapping) else value
     if isinstance(value, MethodType):
-        return [value.__self__]
+        return [value.__self__, value.__func__]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
-    if not isinstance(value, FunctionType):
-        return getattr(value, "__dict__", {}).values() if callable(value) else ()
+    if not isinstance(value, FunctionType):  # Python's own objects, such as loggers, lead to everything else
+        is_pythons = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
+        return () if is_pythons and not isinstance(value, SimpleNamespace) else getattr(value, "__dict__", {}).values()
     named = [value.__globals__.get(name) for name in _global_names(value.__code__)]
     # A library's functions are not followed into the rest of that library.
     held = [one for one in named if not isinstance(one, FunctionType) or one.__globals__ is value.__globals__]
