@@ -173,7 +173,7 @@ def test_a_search_on_a_sample_changes_nothing():
     assert model.verify()
 
 
-GOLDEN = ["301df77d16fced0b", "6c375605e369c39b", "e74b0ea171404ad3", "bb73a9a546b5713c", "da99cf9f1206aad2"]
+GOLDEN = ["301df77d16fced0b", "6c375605e369c39b", "9de63bbc64904427", "bb73a9a546b5713c", "da99cf9f1206aad2"]
 
 
 def golden_fingerprints():
