@@ -27,6 +27,12 @@ def _digits(id_: str) -> str:
     return re.sub("[^0-9]", "", id_)
 
 
+def _ungrouped(id_: str) -> str:
+    """Not where the marks' places tell ids apart, as in a short id, a key of two parts or an IP address."""
+    is_key = re.fullmatch(r"[0-9]+\D([0-9]{1,3}|[0-9]{5,})|([0-9]{1,3}\.){3}[0-9]{1,3}", id_)
+    return id_ if is_key or len(_digits(id_)) < 8 else _digits(id_)
+
+
 def _in_full(id_: str) -> str:
     number = Decimal(id_.replace(",", "."))
     return str(int(number)) if number == int(number) else id_
@@ -57,7 +63,7 @@ _REWRITES: list[tuple[str, Callable[[str], str]]] = [
     (r"([0-9]{1,40}(?:[.,][0-9]{1,40})?[eE]\+?0{0,2}[0-3]?[0-9])", _in_full),
     (r"([1-9][0-9]{0,2}(?:[._][0-9]{3})+)(?:,0+)?", _digits),  # thousands
     (r"(\+[0-9][0-9 ()./-]+)", lambda id_: _digits(id_.replace("(0)", ""))),  # a spreadsheet drops a phone's plus
-    (r"(\(?[0-9]{2,}(?:[ ()./-]+[0-9]{2,})+(?:-[0-9])?)", lambda id_: _digits(id_) if len(_digits(id_)) > 7 else id_),
+    (r"(\(?[0-9]{2,}(?:[ ()./-]+[0-9]{2,})+(?:-[0-9])?)", _ungrouped),
     (r"([0-9]+)[L.]", str),
     (r"([0-9a-zA-Z]{15})", _with_case_suffix),
 ]
