@@ -1,12 +1,22 @@
 """The list of the barred, and writing outputs."""
 
+import hmac
+import itertools
 import os
 import random
 
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from delible import disk
+from delible.evidence import watch
 from delible.evidence.barred import Barred
+from delible.evidence.key import Key
+from delible.exact.ids import TEXT
+from delible.exact.pseudonyms import pseudonyms
+from delible.exact.spellings import other_forms, usual
 
 
 def test_the_barred_act_as_a_set_even_with_zero_bytes():
@@ -40,3 +50,24 @@ def test_an_output_is_whole_or_as_it_was(tmp_path, monkeypatch, nameless):
         with pytest.raises(KeyboardInterrupt):
             write(b"half", True)
         assert {one: one.read_bytes() for one in tmp_path.iterdir()} == {path: content}
+
+
+@given(st.binary(max_size=80), st.lists(st.text(max_size=70)))
+def test_a_pseudonym_is_the_standard_hmac(key, ids):
+    assert pseudonyms(key, ids) == [hmac.digest(key, b"id:" + id_.encode(), "sha256")[:16].hex() for id_ in ids]
+
+
+@pytest.mark.parametrize("logs_forms", [True, False])
+def test_ruling_out_many_ids_at_once_finds_the_same_people(monkeypatch, logs_forms):
+    uuid, crm = "0a1b2c3d-0000-4000-8000-00000000000F", "0035g00000g2A2b"
+    ids = ["".join(chars) for length in range(1, 5) for chars in itertools.product("013aAe.,- İ", repeat=length)]
+    ids += [uuid, uuid.replace("-", ""), crm, usual(crm), "3000", "17850", "17850.0", "C-007x01", "c-7X1"]
+    key, array = Key(bytes(32)), pa.array(ids, TEXT)
+    for erased in (ids[::97] + ids[-8::2], ids[5::89] + ids[-9::2]):
+        forms = other_forms(erased) if logs_forms else []
+        watching = watch.Watch(key, Barred.of(key.pseudonyms(erased)), Barred.of(key.pseudonyms(forms)))
+        quickly = watching.among(array)
+        with monkeypatch.context() as patch:
+            patch.setattr(watch, "_MANY", len(ids) + 1)
+            assert quickly == watching.among(array)
+        assert len(quickly) > len(erased)

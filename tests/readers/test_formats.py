@@ -1,6 +1,7 @@
 """Every source gives the same records, and a damaged one gives none."""
 
 import io
+import itertools
 import json
 import lzma
 import os
@@ -21,6 +22,7 @@ import pyarrow as pa
 import pytest
 
 from delible import InputError, Store
+from delible.readers import delimited
 from delible.readers.id_lists import read_id_list
 from delible.table.intake import Choices
 from tests.readers.support import CSV, RIGHT, TABLE, arrow, ods, ods_row, packed, parquet, zipped
@@ -188,3 +190,11 @@ def test_id_lists_that_are_refused(tmp_path, content, message):
         read_id_list(tmp_path, "id")
     with pytest.raises(InputError, match=message):
         read_id_list(saved(tmp_path, content), "id")
+
+
+def test_the_quick_look_at_quotes_agrees_with_the_pattern(monkeypatch):
+    blocks = [bytes(chars) + b"\n" for length in range(8) for chars in itertools.product(b'",\n ', repeat=length)]
+    plain = [block for block in blocks if b'"' in block and delimited._has_only_whole_cells_quoted(block, ",")]
+    monkeypatch.setattr(delimited, "_has_only_whole_cells_quoted", lambda *_: False)
+    assert len(plain) > 1000
+    assert [block for block in plain if delimited._closed_until(block, ",") != len(block)] == []

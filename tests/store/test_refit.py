@@ -17,6 +17,11 @@ from tests.store.support import customers, files
             {"k": 4},
             {"k": 4, "seed": 3, "log": "spend", "scale": "minmax"},
         ),
+        (
+            {"target": "city", "algorithm": "linear", "kinds": {"city": "tick"}},
+            {"scale": "none"},
+            {"target": "city", "algorithm": "linear", "kinds": {"city": "tick"}, "scale": "none"},
+        ),
         ({"k": 2, "log": "spend"}, {"exclude": "spend"}, {"k": 2, "exclude": "spend"}),
         (
             {"k": 2, "kinds": {"visits": "code"}},

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -51,6 +52,15 @@ class Threads:
 
     def require_shared(self, path: Path) -> None:
         pass
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made on another thread while the one before is used."""
+    with ThreadPoolExecutor(1, thread_name_prefix="delible") as pool:
+        coming: Future[list[Item]] = pool.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(items, 1))
+            yield made[0]
 
 
 @contextmanager

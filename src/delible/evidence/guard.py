@@ -16,9 +16,12 @@ _SHA_256 = re.compile("[0-9a-f]{64}")
 
 def hash_values(key: Key, column: str, values: Iterable[str]) -> list[str]:
     """A keyed hash of the SHA-256 of each trimmed, lower-cased value. One that is such a hash already stands for it."""
-    texts = (value.strip().lower() for value in values)
-    digests = (text if _SHA_256.fullmatch(text) else hashlib.sha256(text.encode()).hexdigest() for text in texts)
-    return key.pseudonyms(f"\0{column}\0{digest}" for digest in digests)  # no id holds a NUL
+    start, texts = f"\0{column}\0", (value.strip().lower() for value in values)  # no id holds a NUL
+    hashed = (
+        text if len(text) == 64 and _SHA_256.fullmatch(text) else hashlib.sha256(text.encode()).hexdigest()
+        for text in texts
+    )
+    return key.pseudonyms(start + one for one in hashed)
 
 
 class Guard(NamedTuple):

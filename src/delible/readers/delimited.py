@@ -89,7 +89,7 @@ class Delimited:
 
     def _parse_regular(self, block: bytes, line: int) -> tuple[list[pa.Array], np.ndarray] | None:
         """Only if each line is one row of the right width."""
-        if self.separator == WHITESPACE or (b'"' in block and re.search(_after(self.separator) + b' +"', block)):
+        if self.separator == WHITESPACE or (b' "' in block and re.search(_after(self.separator) + b' +"', block)):
             return None
         names = list(self.header.names)
         try:
@@ -163,7 +163,7 @@ def _after(separator: str) -> bytes:
 
 def _closed_until(block: bytes, separator: str) -> int:
     """The place of the first opening quote that is not properly closed, or the block's length."""
-    if b'"' not in block:
+    if b'"' not in block or _has_only_whole_cells_quoted(block, separator):
         return len(block)
     ends = _ends(separator)
     opening = _after(separator) + rb' *+"'
@@ -174,6 +174,15 @@ def _closed_until(block: bytes, separator: str) -> int:
     match = re.match(rb'(?:(?<![^\n])[^"]*\n|%s)*+' % cell, block)
     assert match
     return match.end()
+
+
+def _has_only_whole_cells_quoted(block: bytes, separator: str) -> bool:
+    """The usual case, which is far quicker to see than by the pattern."""
+    text = np.frombuffer(b"\n" + block + b"\0", np.uint8)
+    quotes, ends = np.flatnonzero(text == ord('"')), list(f"\n{separator}".encode())
+    if separator == WHITESPACE or len(quotes) % 2 or not block.endswith(b"\n"):
+        return False
+    return bool(np.isin(text[quotes[::2] - 1], ends).all() and np.isin(text[quotes[1::2] + 1], ends).all())
 
 
 def _rows(source: str, block: bytes, separator: str, line: int) -> Iterator[Numbered]:

@@ -133,7 +133,7 @@ class Intake:
         self, id_column: str | None, schema: Schema, skip_blank_ids: bool, target: str | None = None
     ) -> Incoming:
         """Read with a model's schema. Other columns are ignored."""
-        is_plain = len(self._pieces) == 1 and target is None and not (schema.sets or schema.marks)
+        is_plain = len(self._pieces) == 1 and target is None and not schema.sets
         rows = self._pieces[0] if is_plain else None
         if isinstance(rows, Rows) and (records := plain_records(rows, id_column, schema)) is not None:
             return Incoming(schema, [Part(rows, 0, 0, id_column, schema, {}, records)], len(records), True)

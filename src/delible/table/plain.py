@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from delible.exact.sums import LARGEST
-from delible.readers.cells import BLANKS
+from delible.readers.cells import BLANKS, MARKS
 from delible.readers.frames import Rows
 from delible.readers.ids import ROUNDED
 from delible.table.schema import Schema
@@ -65,7 +65,7 @@ def _date(value: Any) -> datetime:
 def _code(value: Any) -> str:
     text = str(value) if type(value) is int else value
     is_tidy = type(text) is str and 0 < len(text) < 1000 and text.isprintable() and text == text.strip()
-    if is_tidy and unicodedata.is_normalized("NFC", text):
+    if is_tidy and unicodedata.is_normalized("NFC", text) and text.lower() not in MARKS:
         return text
     raise ValueError
 

@@ -21,7 +21,7 @@ from delible.folder.people import People, owners_of, people_of
 from delible.folder.settling import finish
 from delible.folder.tables import read_people
 from delible.folder.verbs.forget import Request
-from delible.folder.verbs.request import Survey, carry_out, look_for
+from delible.folder.verbs.request import Outlook, carry_out, look_for
 from delible.messages import VerbResult, counted, notify, quoted, setting
 from delible.store.records.source import Source
 from delible.store.verbs.add import remark_on_skipped
@@ -52,8 +52,8 @@ def link(folder: Folder, source: Source, columns: list[str]) -> VerbResult:
             one if register.link_named(cast(StoreMember, one.member).id_column) else one.barring(people.ids)
             for one in plans
         ]
-        survey = Survey(people, plans, holding, set(people.ids), set(), [])
-        pending += carry_out(folder, Request(people.ids, reference), survey, links, met)["pending"]
+        outlook = Outlook(people, plans, holding, set(people.ids), set(), [])
+        pending += carry_out(folder, Request(people.ids, reference), outlook, links, met)["pending"]
         erased += len(people.ids)
     if erased:
         notify(f"Erased and barred {counted(erased, 'id')} with a value that an earlier request had barred.")
@@ -71,7 +71,8 @@ def _read(
     """The distinct ids, their distinct links, and the shapes of each column's values."""
     shapes = {name: set(register.columns.get(name, {}).get("shapes", ())) for name in columns}
     everyone, tables = [pa.array([], TEXT)], [LAYOUT.empty_table()]
-    for chunk, ids in read_people(source, list(columns.values())):
+    notes: dict[str, None] = {}
+    for chunk, ids in read_people(source, notes, list(columns.values())):
         everyone.append(ids)
         for name, column in columns.items():
             values = chunk.cells(column).categories
@@ -80,6 +81,8 @@ def _read(
             tables.append(
                 pa.table([ids.filter(values.is_valid()), pa.repeat(name, len(hashed)), hashed], schema=LAYOUT)
             )
+    for note in notes:
+        notify(note)
     if not len(ids := pa.concat_arrays(everyone).unique()):
         raise InputError("The data has no rows.")
     return ids, pa.concat_tables(tables).group_by(LAYOUT.names).aggregate([]), shapes

@@ -29,7 +29,7 @@ from delible.folder.verbs.receipt import Part, issue
 from delible.messages import VerbResult, counted, listed, notify, setting
 
 
-class Survey(NamedTuple):
+class Outlook(NamedTuple):
     """What a request will do, before anything changes."""
 
     people: People
@@ -77,25 +77,25 @@ def _through_register(folder: Folder, request: Request) -> VerbResult:
                 )
             folder.refuse_orphans()
             people = People(request.ids, [], {}, [], {})
-            survey = _survey(folder, request, people)  # a request that is refused leaves no register
+            outlook = _outlook(folder, request, people)  # a request that is refused leaves no register
         elif not request.dry_run:
             settle(folder)
         else:
             folder.standings()
         links = Links(folder.register) if folder.register else None
         if folder.register and links:
-            survey = _survey(folder, request, resolve(folder.register, links, request.ids, request.by))
+            outlook = _outlook(folder, request, resolve(folder.register, links, request.ids, request.by))
         remark_on_id_columns([one for one in folder.stores if not _linked(folder, one)])
-        receipt = earlier_receipt(request, partial(_is_for, folder, request, survey))
+        receipt = earlier_receipt(request, partial(_is_for, folder, request, outlook))
         if request.dry_run or receipt:
-            return _preview(folder, request, survey, receipt)
+            return _preview(folder, request, outlook, receipt)
         # The file is opened first, so that a bad path stops the request before it starts.
         stream = request.receipt and stack.enter_context(output(request.receipt))
         if first:
             links = Links(stack.enter_context(founded(folder)))
             settle(folder, enrol=False)
         assert links
-        result = carry_out(folder, request, survey, links)
+        result = carry_out(folder, request, outlook, links)
         if stream:
             stream.write(json_bytes(result.receipt))
         return result
@@ -135,7 +135,7 @@ def look_for(folder: Folder, people: People) -> tuple[list[Plan], list[TrackedMe
     return plans, holding, held
 
 
-def _survey(folder: Folder, request: Request, people: People) -> Survey:
+def _outlook(folder: Folder, request: Request, people: People) -> Outlook:
     plans, holding, held = look_for(folder, people)
     register, asked = folder.register, [*people.ids, *people.unlinked]
     barred, strangers = {id_ for one in plans for id_ in one.before}, set[str]()
@@ -185,7 +185,7 @@ def _survey(folder: Folder, request: Request, people: People) -> Survey:
             "too."
         )
     request.remark_on_reference([*stored, *request.ids])
-    return Survey(
+    return Outlook(
         people,
         [one if _linked(folder, cast(StoreMember, one.member)) else one.barring(people.ids) for one in plans],
         holding,
@@ -195,86 +195,86 @@ def _survey(folder: Folder, request: Request, people: People) -> Survey:
     )
 
 
-def _totals(request: Request, survey: Survey) -> dict[str, Any]:
+def _totals(request: Request, outlook: Outlook) -> dict[str, Any]:
     return {
         "request": request.reference,
-        "erased": len(survey.erased),
-        "rows_removed": sum(sum(one.rows.values()) for one in survey.plans),
-        "already_erased": len(survey.earlier),
-        "missing": len(survey.unknown),
-        "unmatched": len(survey.unknown),
+        "erased": len(outlook.erased),
+        "rows_removed": sum(sum(one.rows.values()) for one in outlook.plans),
+        "already_erased": len(outlook.earlier),
+        "missing": len(outlook.unknown),
+        "unmatched": len(outlook.unknown),
     }
 
 
-def _waiting(folder: Folder, survey: Survey) -> dict[str, str]:
+def _waiting(folder: Folder, outlook: Outlook) -> dict[str, str]:
     """By member, what will finish it."""
     stores = dict.fromkeys(folder.troubles, StoreMember.next) | dict.fromkeys(folder.missing(), MISSING)
-    return stores | {one.name: one.next for one in survey.holding}
+    return stores | {one.name: one.next for one in outlook.holding}
 
 
-def _result(request: Request, survey: Survey, stores: list[dict[str, Any]], pending: list[Pending]) -> VerbResult:
+def _result(request: Request, outlook: Outlook, stores: list[dict[str, Any]], pending: list[Pending]) -> VerbResult:
     return VerbResult(
-        _totals(request, survey) | request.about | {"complete": not pending, "pending": pending, "stores": stores}
+        _totals(request, outlook) | request.about | {"complete": not pending, "pending": pending, "stores": stores}
     )
 
 
-def _of_store(plan: Plan, request: Request, survey: Survey) -> dict[str, Any]:
-    counts = counts_of(plan, request._replace(ids=[*survey.people.ids, *survey.people.unlinked]))
+def _of_store(plan: Plan, request: Request, outlook: Outlook) -> dict[str, Any]:
+    counts = counts_of(plan, request._replace(ids=[*outlook.people.ids, *outlook.people.unlinked]))
     return {"store": plan.member.name} | plan.member.status() | counts | request.about
 
 
-def _preview(folder: Folder, request: Request, survey: Survey, receipt: Receipt | None) -> VerbResult:
+def _preview(folder: Folder, request: Request, outlook: Outlook, receipt: Receipt | None) -> VerbResult:
     about = {"request": request.reference, "time": receipt.get("time") if receipt else timestamp()}
-    pending = [pending_in(name, next_, about) for name, next_ in _waiting(folder, survey).items()]
-    result = _result(request, survey, [_of_store(one, request, survey) for one in survey.plans], pending)
+    pending = [pending_in(name, next_, about) for name, next_ in _waiting(folder, outlook).items()]
+    result = _result(request, outlook, [_of_store(one, request, outlook) for one in outlook.plans], pending)
     result.receipt = receipt
     return result
 
 
-def carry_out(folder: Folder, request: Request, survey: Survey, links: Links, met: Sequence[str] = ()) -> VerbResult:
+def carry_out(folder: Folder, request: Request, outlook: Outlook, links: Links, met: Sequence[str] = ()) -> VerbResult:
     """`met` are values that an earlier request barred without a match, and that now have one."""
-    register, people = folder.require_register(), survey.people
+    register, people = folder.require_register(), outlook.people
     names = dict(zip(people.ids, register.log.key.pseudonyms(people.ids), strict=True))
     links.drop(people.ids)
-    facts = _totals(request, survey) | {"folder": secrets.token_hex(16), "values": people.values}
-    facts |= {"waiting": sorted(_waiting(folder, survey))}
+    facts = _totals(request, outlook) | {"folder": secrets.token_hex(16), "values": people.values}
+    facts |= {"waiting": sorted(_waiting(folder, outlook))}
     if request.reason:
         facts |= {"reason": request.reason, "removed": sorted(names.values())}
         entry = register.record("remove", facts, links.changes(), followed=True)
     else:
         ties = [[register.log.key.pseudonyms([id_])[0], value] for id_, _, value in people.links]
-        matched = [*met, *(names.get(one, one) for one in survey.erased)]
-        facts |= {"strangers": sorted(names.get(one, one) for one in survey.unknown), "ties": sorted(ties)}
+        matched = [*met, *(names.get(one, one) for one in outlook.erased)]
+        facts |= {"strangers": sorted(names.get(one, one) for one in outlook.unknown), "ties": sorted(ties)}
         barred = Watch.of(register.log)
         facts["met"] = sorted(compress(matched, barred.barred.holds(matched) | barred.forms.holds(matched)))
         forms = [*people.barred, *register.log.key.pseudonyms(other_forms(people.ids))]
         entry = register.record("forget", facts, links.changes(), names.values(), forms, followed=True)
     stores, parts = [], list[Part]()
-    for plan in (one for one in survey.plans if one.member.name not in folder.troubles):
+    for plan in (one for one in outlook.plans if one.member.name not in folder.troubles):
         store = cast(StoreMember, plan.member)
         with folder.noting(store), store.locked():
             plan = plan.renewed(plan.people)
             register.enrol(store.log, store.name)
             with store.erasing(plan.rows, own := store_entry(register, store, entry, plan.rows, plan.people)):
                 pass
-            stores.append(_of_store(plan, request, survey))
+            stores.append(_of_store(plan, request, outlook))
             parts.append(Part(store, own, plan.people))
             plan.remark_on_twins()
     register.unfinished = False
-    pending = [pending_in(name, next_, entry) for name, next_ in _waiting(folder, survey).items()]
+    pending = [pending_in(name, next_, entry) for name, next_ in _waiting(folder, outlook).items()]
     for one in pending:
         notify(f"Pending in {one['member']}. {folder.troubles.get(one['member']) or one['next']}")
-    result = _result(request, survey, stores, pending)
+    result = _result(request, outlook, stores, pending)
     result.receipt = issue(folder, entry, parts, pending, [*people.ids] if request.name_people else None)
     return result
 
 
-def _is_for(folder: Folder, request: Request, survey: Survey, receipt: Receipt) -> bool:
-    register, people = folder.register, survey.people
+def _is_for(folder: Folder, request: Request, outlook: Outlook, receipt: Receipt) -> bool:
+    register, people = folder.register, outlook.people
     if receipt["format"] < 3 or register is None:
-        return all(covers(receipt, request, one) for one in survey.plans)
+        return all(covers(receipt, request, one) for one in outlook.plans)
     if (
-        survey.erased
+        outlook.erased
         or fault_in(receipt, register.log.key, register.history, "")
         or receipt["request"] != request.reference
     ):

@@ -28,6 +28,13 @@ class Source:
                 ),
             }
             kinds = {name: kind for name, kind in earlier.kinds.items() if find(name) in used}
+            if (
+                earlier.target
+                and choices.target == earlier.target
+                and choices.task == earlier.task
+                and find(earlier.target) not in map(find, choices.kinds)
+            ):
+                kinds[earlier.target] = earlier.target_form or earlier.kinds[earlier.target]
             choices = replace(choices, kinds={**kinds, **choices.kinds})
         return intake.infer(self.id, choices, self.skip_blank_ids)
 
