@@ -1,21 +1,21 @@
 """The list of the barred, and writing outputs."""
 
+import hashlib
 import hmac
 import itertools
 import os
 import random
 
+import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from delible import disk
 from delible.evidence import watch
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
 from delible.exact.ids import TEXT
-from delible.exact.pseudonyms import pseudonyms
+from delible.exact.sha import hmac_starts, sha256
 from delible.exact.spellings import other_forms, usual
 
 
@@ -52,9 +52,27 @@ def test_an_output_is_whole_or_as_it_was(tmp_path, monkeypatch, nameless):
         assert {one: one.read_bytes() for one in tmp_path.iterdir()} == {path: content}
 
 
-@given(st.binary(max_size=80), st.lists(st.text(max_size=70)))
-def test_a_pseudonym_is_the_standard_hmac(key, ids):
-    assert pseudonyms(key, ids) == [hmac.digest(key, b"id:" + id_.encode(), "sha256")[:16].hex() for id_ in ids]
+def test_a_columns_hashes_are_the_standard_librarys_at_every_length():
+    random, key = np.random.default_rng(0), bytes(range(32))
+    texts = [
+        "".join(map(chr, random.integers(128, size=length))) + "é" * (length % 7 == 3)
+        for length in random.permutation(300)
+    ]
+    array = pa.array(["skipped", *texts], TEXT)[1:]
+    assert sha256(array).tobytes() == b"".join(hashlib.sha256(text.encode()).digest() for text in texts)
+    assert hmac_starts(key, array).tobytes() == b"".join(
+        hmac.digest(key, text.encode(), "sha256")[:8] for text in texts
+    )
+    assert len(hmac_starts(key, array[:0])) == 0
+
+
+def test_barred_values_are_found_among_many_in_any_of_their_forms():
+    key, barred = Key(bytes(32)), ["kim@x.org", "İda@x.org", "user7@x.org"]
+    watching = watch.Watch(key, Barred(), Barred.of(watch.hash_values(key, "email", barred)))
+    given = ["KIM@x.org", " kim@x.org", "İDA@x.org", hashlib.sha256(b"kim@x.org").hexdigest().upper()]
+    values = pa.array([*given, None, *(f"user{number}@x.org" for number in range(3000))], TEXT)
+    assert sorted(watching.values_among("email", values)) == sorted([*given, "user7@x.org"])
+    assert watching.values_among("phone", values) == []
 
 
 @pytest.mark.parametrize("logs_forms", [True, False])

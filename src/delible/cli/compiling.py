@@ -95,5 +95,6 @@ def _use_store(columns: dict[str, Any], settings: dict[str, Any]) -> None:
             store.forget([id_])
         store.forget(["nobody"], ignore_missing=True)
         store.predict(table)
+        store.barred(range(_MANY_ROWS))
         store.show()
         store.verify(absent=[0])

@@ -1,27 +1,11 @@
 """Keeping the barred out of incoming rows, by every list that bars them."""
 
-import hashlib
-import re
-from collections.abc import Iterable, Sequence
-from itertools import compress
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from delible.evidence.key import Key
 from delible.evidence.watch import Watch
-
-_SHA_256 = re.compile("[0-9a-f]{64}")
-
-
-def hash_values(key: Key, column: str, values: Iterable[str]) -> list[str]:
-    """A keyed hash of the SHA-256 of each trimmed, lower-cased value. One that is such a hash already stands for it."""
-    start, texts = f"\0{column}\0", (value.strip().lower() for value in values)  # no id holds a NUL
-    hashed = (
-        text if len(text) == 64 and _SHA_256.fullmatch(text) else hashlib.sha256(text.encode()).hexdigest()
-        for text in texts
-    )
-    return key.pseudonyms(start + one for one in hashed)
 
 
 class Guard(NamedTuple):
@@ -37,9 +21,8 @@ class Guard(NamedTuple):
         found: dict[str, bool] = {}
         for watch in self.watches:
             found |= {id_: exactly or found.get(id_, False) for id_, exactly in watch.among(ids).items()}
-        if self.values and self.values[0].forms.size:
-            (watch, column), texts = self.values, ids.drop_null().unique().to_pylist()
-            found |= dict.fromkeys(compress(texts, watch.forms.holds(hash_values(watch.key, column, texts))), True)
+        if self.values:
+            found |= dict.fromkeys(self.values[0].values_among(self.values[1], ids), True)
         return found
 
     def plus(self, watch: Watch) -> "Guard":

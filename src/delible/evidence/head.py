@@ -6,6 +6,7 @@ the pseudonyms' bytes.
 
 import hashlib
 import json
+from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from delible.evidence.key import Key
 from delible.exact.fingerprint import canonical_json
 
 FORMAT = 1
+_RECENT = deque[tuple[bytes, str]](maxlen=6)
 
 
 class Head(NamedTuple):
@@ -35,11 +37,20 @@ class Head(NamedTuple):
         return self.state == key.sign("state", [entry["seal"], fingerprint])
 
     def _signature(self, key: Key) -> str:
-        return key.sign("head", [*self[:-3], *(hashlib.sha256(one.packed).hexdigest() for one in self[-2:])])
+        return key.sign("head", [*self[:-3], *(_digest(one.packed) for one in self[-2:])])
 
     def to_bytes(self) -> bytes:
         fields = {"format": FORMAT, **self._asdict(), "barred": self.barred.size, "forms": self.forms.size}
         return canonical_json(fields) + b"\n" + self.barred.packed + self.forms.packed
+
+
+def _digest(packed: bytes) -> str:
+    """A register and its stores have the same long lists, and comparing bytes is far quicker than hashing them."""
+    for known, digest in tuple(_RECENT):
+        if known == packed:
+            return digest
+    _RECENT.append((packed, digest := hashlib.sha256(packed).hexdigest()))
+    return digest
 
 
 def new_head(entry: Entry, fingerprint: str, settings: Any, key: Key, key_place: str, *lists: Barred) -> Head:

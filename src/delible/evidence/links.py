@@ -17,6 +17,7 @@ from delible.exact.ids import TEXT, hash_ids
 MOST_SHARING = 5
 LAYOUT = pa.schema([("id", TEXT), ("column", pa.string()), ("value", pa.binary(16))])
 _BUCKET_BITS = 6
+_ORDER = [(name, "ascending") for name in LAYOUT.names]  # so that the same links give the same file
 
 
 class Link(NamedTuple):
@@ -69,16 +70,13 @@ class Links:
     def add(self, rows: pa.Table) -> None:
         for side in ("id", "value"):
             for name, own in _split(side, rows):
-                self._replace(name, pa.concat_tables([self._table(name), own]))
+                self._replace(name, pa.concat_tables([self._table(name), own]).sort_by(_ORDER))
 
     def changes(self) -> dict[str, Any]:
         """Write the changed buckets afresh, and name them."""
         changes: dict[str, Any] = {}
         for name in sorted(self._changed):
-            table, sink = (
-                self._tables[name].sort_by([(one, "ascending") for one in LAYOUT.names]),
-                pa.BufferOutputStream(),
-            )
+            table, sink = self._tables[name], pa.BufferOutputStream()
             with pa.ipc.new_file(sink, LAYOUT) as writer:
                 writer.write_table(table.combine_chunks())
             record = {"file": self._register.save(sink.getvalue().to_pybytes())} if len(table) else None

@@ -7,10 +7,10 @@ from delible.evidence import receipts
 from delible.evidence.barred import Barred
 from delible.evidence.checks import Witness
 from delible.evidence.entries import Entry
-from delible.evidence.guard import hash_values
 from delible.evidence.key import Key
 from delible.evidence.outcome import Outcome
 from delible.evidence.receipts import Receipt
+from delible.evidence.watch import hash_values
 from delible.messages import counted, listed
 
 

@@ -1,5 +1,8 @@
 """Recognising erased people among incoming ids."""
 
+import hashlib
+import re
+from collections.abc import Iterable
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,10 +13,12 @@ import pyarrow.compute as pc
 from delible.evidence.barred import Barred
 from delible.evidence.key import Key
 from delible.evidence.log import Log
-from delible.exact.pseudonyms import digests
+from delible.exact.ids import TEXT
+from delible.exact.sha import hmac_starts, sha256
 from delible.exact.spellings import UNUSUAL, forms, usual
 
-_MANY = 200  # ids, from which it pays to rule most out first
+_SHA_256 = re.compile("[0-9a-f]{64}")
+_MANY = 2000  # ids, from which it pays to rule most out first
 #: Other ids than these have just one form: in lower case, without leading zeros.
 _INTRICATE = rf"{UNUSUAL}|[^!-~]|['\",;]|\.0+$|^[0-9]*000$"
 
@@ -41,6 +46,31 @@ class Watch(NamedTuple):
         alike = compress(owners, self.barred.holds(others) | self.forms.holds(others))
         return dict.fromkeys(alike, False) | dict.fromkeys(compress(texts, self.barred.holds(names)), True)
 
+    def values_among(self, column: str, values: pa.Array) -> list[str]:
+        """Those of a linked column's values that are barred."""
+        if not self.forms.size:
+            return []
+        if len(values := values.drop_null().unique()) >= _MANY:
+            intricate = pc.or_(
+                pc.match_substring_regex(values, r"[^ -~]|^ | $"), pc.equal(pc.binary_length(values), 64)
+            )
+            plain = values.filter(pc.invert(intricate))
+            digits = pa.py_buffer(sha256(pc.ascii_lower(plain)).tobytes().hex().encode())
+            hashed = (
+                pa.FixedSizeBinaryArray.from_buffers(pa.binary(64), len(plain), [None, digits])
+                .cast(pa.large_binary())
+                .cast(TEXT)
+            )
+            values = pa.concat_arrays(
+                [values.filter(intricate), plain.filter(self._may_list(_joined(_start(column), hashed)))]
+            )
+        texts = values.to_pylist()
+        return list(compress(texts, self.forms.holds(hash_values(self.key, column, texts))))
+
+    def _may_list(self, texts: pa.Array) -> pa.Array:
+        listed = np.frombuffer(self.barred.packed + self.forms.packed, np.uint64)[::2]
+        return pc.is_in(pa.array(hmac_starts(self.key.secret, _joined("id:", texts))), pa.array(listed))
+
     def _suspects(self, ids: pa.Array) -> pa.Array:
         """A few ids, with all those among them that `among` would find. Forms are made by Arrow, for whole columns."""
         intricate = pc.match_substring_regex(ids, _INTRICATE)
@@ -54,15 +84,17 @@ class Watch(NamedTuple):
         pairs = [
             (plain, plain),
             (plain.filter(differs), loose.filter(differs)),
-            (numbers, pc.utf8_replace_slice(numbers, 2**30, 2**30, ".0")),
+            (numbers, _joined(numbers, ".0")),
             (long, pc.utf8_slice_codeunits(long, 0, 15)),
             (dashed, pc.replace_substring(dashed, "-", "")),
         ]
         owners, texts = map(pa.concat_arrays, zip(*pairs, strict=True))
-        starts = np.frombuffer(digests(self.key.secret, texts.cast(pa.large_binary()).to_pylist()), np.uint64)[::4]
-        listed = np.frombuffer(self.barred.packed + self.forms.packed, np.uint64)[::2]
-        suspects = owners.filter(pc.is_in(pa.array(starts), pa.array(listed)))
+        suspects = owners.filter(self._may_list(texts))
         return pa.concat_arrays([ids.filter(intricate), suspects.unique()])
+
+
+def _joined(*parts: str | pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*(pa.scalar(one, TEXT) if isinstance(one, str) else one for one in (*parts, "")))
 
 
 def _unlogged(id_: str) -> set[str]:
@@ -73,3 +105,14 @@ def _unlogged(id_: str) -> set[str]:
     if len(id_) == 18 and id_.isalnum() and usual(id_[:15]).lower() == id_.lower():
         return {id_[:15]}
     return {id_.replace("-", "")} if len(id_) == 36 and id_.count("-") == 4 else set()
+
+
+def hash_values(key: Key, column: str, values: Iterable[str]) -> list[str]:
+    """A keyed hash of the SHA-256 of each trimmed, lower-cased value. One that is such a hash already stands for it."""
+    texts = (value.strip().lower() for value in values)
+    hashed = (text if _SHA_256.fullmatch(text) else hashlib.sha256(text.encode()).hexdigest() for text in texts)
+    return key.pseudonyms(map(_start(column).__add__, hashed))
+
+
+def _start(column: str) -> str:
+    return f"\0{column}\0"  # no id holds a NUL

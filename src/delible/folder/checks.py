@@ -13,12 +13,12 @@ from delible.evidence.absence import describe_lookalikes, fits, shapes_of
 from delible.evidence.barred import Barred
 from delible.evidence.checks import Inspected, Witness, check_log, describe_doubt
 from delible.evidence.entries import DOUBT, MARK
-from delible.evidence.guard import Guard, hash_values
+from delible.evidence.guard import Guard
 from delible.evidence.links import MOST_SHARING, Links
 from delible.evidence.outcome import Check, Outcome, check
 from delible.evidence.register import REGISTER, Register, find_register, gone_error
 from delible.evidence.strays import check_strays
-from delible.evidence.watch import Watch
+from delible.evidence.watch import Watch, hash_values
 from delible.exact.ids import TEXT
 from delible.folder.adopting import owed_by
 from delible.folder.folder import Folder

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from delible.errors import InputError
-from delible.evidence.guard import hash_values
 from delible.evidence.links import MOST_SHARING, Link, Links
 from delible.evidence.register import Register
+from delible.evidence.watch import hash_values
 from delible.messages import listed, quoted, setting
 
 

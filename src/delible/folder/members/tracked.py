@@ -11,10 +11,9 @@ import pyarrow as pa
 from delible.errors import DamagedStoreError, StoreError
 from delible.evidence.barred import Barred
 from delible.evidence.checks import Inspected
-from delible.evidence.guard import hash_values
 from delible.evidence.outcome import Outcome, check
 from delible.evidence.register import Register
-from delible.evidence.watch import Watch
+from delible.evidence.watch import Watch, hash_values
 from delible.exact.fingerprint import canonical_json
 from delible.exact.ids import TEXT
 from delible.exact.spellings import other_forms

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from delible.errors import InputError
 from delible.evidence.absence import shapes_of
 from delible.evidence.entries import FORMS
-from delible.evidence.guard import hash_values
 from delible.evidence.links import LAYOUT, MOST_SHARING, Links, listed_links, packed
 from delible.evidence.register import Register, column_name
+from delible.evidence.watch import hash_values
 from delible.exact.ids import TEXT
 from delible.folder.folder import Folder
 from delible.folder.members.store import StoreMember

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, cast
 from delible.disk import json_bytes, output, timestamp
 from delible.errors import InputError, StoreError, UnknownIdError
 from delible.evidence.entries import IDS
-from delible.evidence.guard import hash_values
 from delible.evidence.links import Links
 from delible.evidence.receipts import Receipt, fault_in
-from delible.evidence.watch import Watch
+from delible.evidence.watch import Watch, hash_values
 from delible.exact.spellings import other_forms
 from delible.folder.folder import Folder
 from delible.folder.following import reached, store_entry
