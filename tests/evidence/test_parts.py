@@ -56,7 +56,7 @@ def test_a_columns_hashes_are_the_standard_librarys_at_every_length():
     random, key = np.random.default_rng(0), bytes(range(32))
     texts = [
         "".join(map(chr, random.integers(128, size=length))) + "é" * (length % 7 == 3)
-        for length in random.permutation(300)
+        for length in random.permutation(300).tolist()
     ]
     array = pa.array(["skipped", *texts], TEXT)[1:]
     assert sha256(array).tobytes() == b"".join(hashlib.sha256(text.encode()).digest() for text in texts)

@@ -4,6 +4,7 @@
 compiler makes into vectors. It only rules ids out: `pseudonyms` decides on those that remain.
 """
 
+import hmac
 from math import isqrt
 
 import numpy as np
@@ -30,7 +31,10 @@ def hmac_starts(key: bytes, texts: pa.Array) -> np.ndarray:
     pads = np.frombuffer(key.ljust(64, b"\0"), np.uint8) ^ np.array([[0x36], [0x5C]], np.uint8)
     inner, outer = _hashed(*_of_one_length(pads), _START, 0, blocks=1)
     first = _hashed(*id_buffers(texts), inner, 64).astype(">u4").view(np.uint8)
-    return _hashed(*_of_one_length(first), outer, 64).astype(">u4").view(np.uint64)[:, 0]
+    starts = _hashed(*_of_one_length(first), outer, 64).astype(">u4").view(np.uint64)[:, 0]
+    # A wrong hash would let everyone through, so on a new platform it must stop the command instead.
+    assert not len(texts) or starts[-1].tobytes() == hmac.digest(key, texts[-1].as_py().encode(), "sha256")[:8]
+    return starts
 
 
 def _of_one_length(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
