@@ -60,8 +60,8 @@ SESSION = [
     "neural sisa log --ensemble e",
 ]
 LISTED = Path(__file__).with_name("interface.txt")
-# Defaults that are now chosen from the other arguments. They are as before without a pretrained start or a loss.
-WIDENED = {"method='shrink'": "method=None", "keep=cross_entropy": "keep=None"}
+# Arguments that may now be left out, or whose default is chosen from the others. Every earlier call acts as before.
+WIDENED = {"method='shrink'": "method=None", "keep=cross_entropy": "keep=None", "key": "key=None"}
 NAMED_BY_DATA = {"means", "deviations", "kinds", "blanks", "attacks", "rare_categories"}
 
 

@@ -94,8 +94,8 @@ def test_a_first_request_that_is_killed_is_finished_or_was_never_taken(tmp_path)
         victim = Store(copy(folder.path, tmp_path / str(step)))
         if not killed_at(step, lambda victim=victim: victim.forget(person(1))):
             break
-        gone.append(victim.barred([person(1)])[0])
-        assert gone[-1] != bool(holders(victim.path, person(1)))
+        gone.append(not holders(Store.open(victim.path).path, person(1)))
+        assert gone[-1] == victim.barred([person(1)])[0]
         assert {person(1) in ids_in(victim.path / name) for name in "ab"} == {not gone[-1]}
         victim.forget(person(1))
         assert victim.verify(absent=person(1))
@@ -151,3 +151,12 @@ def test_reading_the_log_lets_go_of_someone_whom_another_process_erased(store):
     Store(store.path).forget(person(5))
     store.log()
     assert person(5).encode() not in kept_bytes(store)
+
+
+def test_a_command_may_feed_another_in_the_same_folder_through_a_pipe(tmp_path, folder):
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    with ThreadPoolExecutor(1) as pool:
+        update = pool.submit(Store(folder.path / "a").update, pipe)
+        with pipe.open("w") as stream, folder._folder(wait=False):  # the first waits until the update reads
+            customers(41).to_csv(stream, index=False)
+        assert update.result()["added"] == 1

@@ -112,9 +112,7 @@ def filter(store: FolderDir, data: shared.Data, id: IdColumn, output: shared.Tab
     Example:
       delible filter stores history.csv --id customer_id -o training.csv
     """
-    from delible.store.records.source import Source
-
-    rows, counts = store._filtered(Source(data, id, **options), output)
+    rows, counts = store._filtered(data, output, id, **options)
     result = {"rows": rows, "output": str(output)} | {name: counts[name] for name in ("skipped_erased", "rows_skipped")}
     return result, [f"Wrote {counted(rows, 'row')} to {output}."]
 

@@ -85,8 +85,9 @@ class RegisterVerbs(Handle):
         An id whose value an earlier request barred is erased now, under that request's reference.
         """
         names = [columns] if isinstance(columns, str) else [str(one) for one in columns]
+        source = Source(data, id, skip_blank_ids, reading)
         with self._settled() as folder:
-            return link(folder, Source(data, id, skip_blank_ids, reading), names)
+            return link(folder, source, names)
 
     @noticing
     def track(
@@ -123,10 +124,13 @@ class RegisterVerbs(Handle):
         reading: Reading | None = None,
     ) -> Any:
         """The data without the rows of barred people, for training elsewhere. It returns what `predict` does."""
-        return self._filtered(Source(data, id, skip_blank_ids, reading), output)[0]
+        return self._filtered(data, output, id, skip_blank_ids, reading)[0]
 
-    def _filtered(self, source: Source, output: PathLike | None) -> tuple[Any, Counter[str]]:
-        check_output(output, source.data, table=True)
+    def _filtered(
+        self, data: Any, output: PathLike | None, id: str, skip_blank_ids: bool, reading: Reading | None
+    ) -> tuple[Any, Counter[str]]:
+        check_output(output, data, table=True)
+        source = Source(data, id, skip_blank_ids, reading)
         with self._folder() as folder:
             guard, register = folder.guard(source.id), folder.register
             linked = {name: register.guard(name) for name in register.columns} if register else {}

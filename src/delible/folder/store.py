@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, Self, cast
+
+import filelock
 
 from delible import disk
 from delible.disk import PathLike
@@ -15,7 +17,7 @@ from delible.evidence.outcome import Verification
 from delible.evidence.outputs import existing_receipt
 from delible.evidence.outsider import check_receipt
 from delible.evidence.receipts import read_receipts
-from delible.evidence.register import REGISTER, find_register
+from delible.evidence.register import REGISTER, Register, find_register
 from delible.evidence.remedies import Remedies
 from delible.evidence.watch import Watch
 from delible.folder.discovery import discover, is_one_store
@@ -101,6 +103,9 @@ class Store(RegisterVerbs):
         if store.path.is_file():
             load_export(store.path)
             return store
+        if (root := find_register(store.path)) and Register(root).unfinished:
+            with suppress(filelock.Timeout), store._folder(wait=False):
+                pass  # which carries the interrupted request through
         with store._resources() as resources:
             for one in store._unheld(resources).stores:
                 try:
@@ -217,10 +222,9 @@ class Store(RegisterVerbs):
         The keywords are those of `create`, and a setting that is not given stays. With `data` the columns are chosen
         again, as at a fit. Without it the stored records are used, and must fit in memory.
         """
-        given = _given(locals())
+        given, source = _given(locals()), Source(data, id, skip_blank_ids, reading)
         with self._changing() as (folder, store):
             other = None if like is None else _served(like, folder.resources).snapshot.settings
-            source = Source(data, id, skip_blank_ids, reading)
             return refit(store.transaction, source, given, other, partial(_guard_of, folder, store))
 
     @noticing
@@ -296,10 +300,11 @@ class Store(RegisterVerbs):
         `id` is the data's id column, if that is not named as the store's.
         """
         self._one()
+        source = Source(data, id, skip_blank_ids, reading)
         with self._folder() as folder:
             heed_register(folder)
             with (store := folder.stores[0]).locked():
-                old, incoming = _read_for(store, Source(data, id, skip_blank_ids, reading))
+                old, incoming = _read_for(store, source)
                 guard = _guard_of(folder, store, store.id_column)
                 result, back = add(store.transaction, old, incoming, guard, readmit, skip=folder.register is not None)
             if back and folder.register:  # second, so that a kill in between leaves them barred
@@ -326,9 +331,9 @@ class Store(RegisterVerbs):
         a broken export, it refuses to drop more than the share `max_dropped` of the people, or to move a column by more
         than `max_shift` standard deviations. A `dry_run` gives the counts, notices and refusals, and changes nothing.
         """
-        limits = Limits(max_dropped, max_shift)
+        limits, source = Limits(max_dropped, max_shift), Source(data, id, skip_blank_ids, reading)
         with self._changing() as (folder, store):
-            old, incoming = _read_for(store, Source(data, id, skip_blank_ids, reading))
+            old, incoming = _read_for(store, source)
             return update(
                 store.transaction, old, incoming, _guard_of(folder, store, store.id_column), complete, limits, dry_run
             )

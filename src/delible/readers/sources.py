@@ -55,6 +55,13 @@ def expand(data: Any) -> list[Any]:
     return sources
 
 
+def drained(data: Any) -> Any:
+    """The same data, with any pipe read now. Waiting on one under a lock could block the command that feeds it."""
+    given = data if isinstance(data, list | tuple) else [data]
+    pipes = [isinstance(one, str | os.PathLike) and (str(one) == "-" or Path(one).is_fifo()) for one in given]
+    return expand(data) if any(pipes) else data
+
+
 def paths_in(data: Any) -> list[Path]:
     """The files among what `expand` takes, without checks."""
     given = data if isinstance(data, list | tuple) else [data]

@@ -49,7 +49,13 @@ def requests_of(register: Register) -> dict[str, Any]:
     ]
     erased = register.log.barred.size - int(register.log.barred.holds(sorted(strangers)).sum())
     return {
-        "requests": len(register.requests()),
+        "requests": len(
+            {
+                one["request"] or one["folder"]
+                for one in register.requests()
+                if one["erased"] + one["already_erased"] + one["missing"]
+            }
+        ),
         "erased": erased,
         "unmatched": len(strangers),
         "unmatched_requests": unmatched,

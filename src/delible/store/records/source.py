@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from delible.readers.reading import Reading
+from delible.readers.sources import drained
 from delible.store.records.table import Resources
 from delible.table.intake import Choices, Incoming, Intake
 from delible.table.schema import Schema
@@ -12,7 +13,7 @@ from delible.table.schema import Schema
 class Source:
     def __init__(self, data: Any, id: str | None, skip_blank_ids: bool, reading: Reading | None) -> None:
         self.id, self.skip_blank_ids = None if id is None else str(id), skip_blank_ids
-        self.data, self.reading = data, reading or Reading()
+        self.data, self.reading = drained(data), reading or Reading()
 
     def infer(self, choices: Choices, resources: Resources, earlier: Schema | None = None) -> Incoming:
         """For a fit that has no schema yet. The columns of an `earlier` one keep their kinds."""
