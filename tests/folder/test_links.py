@@ -1,11 +1,12 @@
 """Requests that come by email reach models that know only a number."""
 
 import hashlib
+import shutil
 
 import pytest
 
 from delible import InputError, Store, StoreError, UnknownIdError
-from tests.folder.support import REGISTER, contacts, email, fit, ids_in, person
+from tests.folder.support import REGISTER, contacts, copy, email, fit, ids_in, person
 from tests.store.support import customers, details, holders
 
 
@@ -128,3 +129,54 @@ def test_damaged_links_stop_a_request_by_them_until_they_are_made_again(linked):
         linked.forget(email(1), by="email", ignore_missing=True)
     linked.link(contacts(), id="id", columns="email")
     assert linked.forget(email(1), by="email")["erased"] == 1
+
+
+def test_an_email_that_was_erased_as_an_id_stays_barred_when_it_becomes_a_link(folder):
+    fit(folder, "mail", by_email(), id="E-mail")
+    folder.forget(email(1))
+    assert folder.link(contacts(), id="id", columns="email")["erased"] == 1
+    assert email(1) not in ids_in(fit(folder, "later", by_email(), id="E-mail").path)
+    assert folder.verify(absent=[person(1), email(1)])
+
+
+def test_a_store_of_emails_is_reached_for_someone_with_no_link_and_verify_says_that_it_has_such(linked):
+    store = fit(linked, "mail", by_email(50), id="E-mail")
+    with pytest.raises(UnknownIdError, match="by='email'"):
+        linked.forget(email(1))
+    assert linked.forget(email(45))["rows_removed"] == 1
+    assert store.update(by_email(50))["skipped_erased"] == 1
+    assert "mail has 9 values that no link names" in details(result := linked.verify())
+    assert result.reserves == ["with people whom no link names"]
+
+
+def test_links_that_write_ids_in_another_form_erase_nobody_in_name_only(folder):
+    result = folder.link(contacts().assign(id=lambda rows: rows["id"].str.upper()), id="id", columns="email")
+    assert "in another form" in result.notices[0]
+    with pytest.raises(UnknownIdError, match="another form"):
+        folder.forget(email(1), by="email", ignore_missing=True)
+    assert folder.status()["erased"] == 0
+
+
+def test_a_readmitted_person_is_not_erased_for_an_email_whose_tie_was_lost(linked):
+    linked.forget(person(1))
+    shutil.rmtree(linked.path / REGISTER)
+    linked.repair()
+    linked.readmit(person(1), request="BACK")
+    assert linked.link(contacts(), id="id", columns="email")["erased"] == 0
+    assert linked.verify()
+    assert linked.forget(email(1), by="email")["erased"] == 1
+
+
+def test_the_links_of_someone_whom_a_retired_store_barred_go_too(linked):
+    Store(linked.path / "a").forget(person(30))
+    linked.retire("a")
+    assert not holders(linked.path, person(30))
+    assert linked.verify()
+
+
+def test_a_receipt_that_names_an_email_bars_it_again(tmp_path, linked):
+    backup = copy(linked.path, tmp_path / "backup")
+    linked.forget(email(45), by="email", ignore_missing=True, receipt=tmp_path / "r.json", name_people=True)
+    copy(backup, linked.path)
+    linked.repair(receipt=tmp_path / "r.json")
+    assert linked.link(contacts(range(50)), id="id", columns="email")["erased"] == 1

@@ -273,3 +273,33 @@ def test_filter_and_predict_leave_out_the_barred_and_keep_other_cells_as_written
         assert len(model.predict(customers(3))) == 3
         assert model.predict(customers(3), skip_erased=True)[0].to_pylist() == [person(0), person(2)]
     assert person(1) not in caplog.text
+
+
+def test_a_store_that_alone_bars_someone_is_retired_only_once_that_is_settled(folder):
+    Store(folder.path / "a").forget([person(1), person(2)])
+    with pytest.raises(InputError, match="alone bars"):
+        folder.retire("a")
+    folder.forget(person(1))
+    folder.readmit(person(2), request="BACK")
+    folder.retire("a")
+    assert {person(1), person(2)} & ids_in(fit(folder, "a").path) == {person(2)}
+
+
+def test_a_new_store_takes_a_deleted_ones_name_unless_a_request_is_pending_there(folder):
+    shutil.rmtree(folder.path / "a")
+    fit(folder, "a")
+    shutil.rmtree(folder.path / "a")
+    assert not folder.forget(person(30))["complete"]
+    with pytest.raises(InputError, match="retire it first"):
+        fit(folder, "a")
+
+
+def test_a_refit_may_rename_the_id_column_but_not_take_another(folder):
+    folder.forget(person(1))
+    rows, store = (
+        customers(40).assign(mail=contacts()["email"]).rename(columns={"id": "customer"}),
+        Store(folder.path / "a"),
+    )
+    with pytest.raises(InputError, match="could not be kept out"):
+        store.refit(rows, id="mail")
+    assert store.refit(rows, id="customer")["skipped_erased"] == 1

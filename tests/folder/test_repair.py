@@ -178,3 +178,24 @@ def test_repairing_a_sound_folder_finds_nothing(folder):
     Store(folder.path / "a").forget(person(30))
     assert run("repair", folder.path).stdout == "Nothing was wrong.\n"
     assert (folder.verify().reserves, folder.status()["erased"]) == ([], 0)
+
+
+@pytest.mark.parametrize("barred", [False, True])
+def test_a_restore_does_not_bring_back_rows_whose_owner_is_not_barred(tmp_path, folder, barred):
+    backup = copy(folder.path / "a", tmp_path / "backup")
+    folder.forget(person(1), no_bar=not barred, reason=None if barred else "Retention")
+    if barred:
+        folder.readmit(person(1), request="BACK")
+    overlay(backup, folder.path / "a")
+    assert folder.repair()["erased_again"] == 1
+    assert not holders(folder.path, person(1))
+
+
+def test_a_store_from_before_the_register_says_so_when_it_predicts(tmp_path, caplog):
+    store = fit(folder := Store(tmp_path / "all"), "a")
+    backup = copy(store.path, tmp_path / "backup")
+    folder.forget(person(1))
+    copy(backup, store.path)
+    store.predict(customers(1))
+    assert "has not joined" in caplog.text
+    assert pending(store.status()) == [(None, "a")]

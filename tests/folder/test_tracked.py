@@ -1,11 +1,12 @@
 """Models that delible cannot change, and other files in the folder."""
 
+import hashlib
 import shutil
 
 import pytest
 
 from delible import InputError, Store
-from tests.folder.support import REGISTER, contacts, email, fit, pending, person
+from tests.folder.support import REGISTER, contacts, copy, email, fit, pending, person
 from tests.store.support import customers, failed, holders, run
 
 EVERYONE = list(map(person, range(60)))
@@ -105,3 +106,55 @@ def test_other_files_are_named_as_not_covered(tmp_path, folder):
     printed = run("verify", folder.path).stdout
     assert "'backup.tar', 'dump.csv'." in printed
     assert printed.endswith("Verified, but for the files that are not covered.\n")
+
+
+@pytest.mark.parametrize("value", ["+47 555 0001", hashlib.sha256(email(1).lower().encode()).hexdigest(), email(1)])
+def test_a_list_of_any_linked_values_is_reached_or_must_be_tracked_again(folder, value):
+    folder.track("early", [value])
+    folder.link(contacts().rename(columns={"email": "address"}), id="id", columns=["address", "phone"])
+    assert pending(folder.status()) == [(None, "early")]
+    assert folder.track("early", [value])["complete"]
+    assert pending(folder.forget(person(1), request="DSR-1")) == [("DSR-1", "early")]
+
+
+def test_the_same_file_still_holds_those_whom_a_shorter_list_leaves_out(folder, model):
+    folder.track("ranker", EVERYONE[10:], file=model)
+    assert not folder.forget(person(1))["complete"]
+
+
+@pytest.mark.parametrize("harm", ["an older register", "a store with other bars"])
+def test_a_list_that_can_no_longer_be_vouched_for_is_pending(tmp_path, folder, model, harm):
+    if harm == "an older register":
+        backup = copy(folder.path / REGISTER, tmp_path / "backup")
+        folder.track("ranker", [person(99)])
+        copy(backup, folder.path / REGISTER)
+    else:
+        (other := Store.create(tmp_path / "other", customers(60), id="id", k=2)).forget(person(55))
+        other.path.rename(folder.path / "other")
+    folder.repair()
+    assert pending(folder.status()) == [(None, "ranker")]
+
+
+def test_an_old_export_fails_also_when_its_store_is_renamed_or_retired(tmp_path, folder):
+    (store := Store(folder.path / "a")).export(export := folder.path / "model.json")
+    store.forget(person(30))
+    store.path.rename(folder.path / "renamed")
+    assert "exports" in failed(folder.verify())
+    export.rename(folder.path / "loose.json")
+    for name in ("renamed", "deep/b"):
+        folder.retire(name)
+    assert "exports" in failed(folder.verify())
+
+
+def test_retiring_an_export_deletes_no_other_file_of_its_name(folder):
+    Store(folder.path / "a").export(export := folder.path / "model.json")
+    export.write_text("my notes")
+    folder.retire("model.json")
+    assert export.read_text() == "my notes"
+
+
+def test_a_new_export_may_hold_the_twin_that_its_store_keeps(folder):
+    Store(folder.path / "a").add(customers(2)[1:].assign(id=person(1).upper()))
+    folder.forget(person(1))
+    Store(folder.path / "a").export(folder.path / "model.json")
+    assert folder.verify()

@@ -15,7 +15,7 @@ PROFILES = {"segment": ["low", "middle", "high"], "spend": [0, 100, 200], "city"
 
 class TestKMeans(Family):
     settings = {"k": 4}
-    interrupted = ("forget", "add", "update")
+    interrupted, stride = ("forget", "add", "update"), 1
 
 
 class TestQuantized(Family):

@@ -15,6 +15,7 @@ from delible.evidence.history import History, Ranges
 from delible.evidence.key import key_path
 from delible.evidence.log import PENDING, Log
 from delible.evidence.receipts import Receipt
+from delible.evidence.watch import hash_values
 from delible.exact.spellings import other_forms
 from delible.messages import setting
 
@@ -52,7 +53,10 @@ class Mending(NamedTuple):
             if bound:  # this head and these records came back with a backup
                 return (
                     False
-                    if any(one["action"] in ("add", "update", "refit") for one in self._after(head.entry))
+                    if any(
+                        one["action"] in ("add", "update", "refit", "remove", "readmit")
+                        for one in self._after(head.entry)
+                    )
                     else None
                 )
         return None if all(self.last[name] == count for name, count in counts.items()) else False
@@ -80,6 +84,11 @@ class Mending(NamedTuple):
             back = Barred.of(name for entry in returns if _when(entry) > _when(part) for name in entry[IDS])
             ids = sorted(set(part["people"]) - set(back.among(part["people"], key)))
             mending = mending.barring(key.pseudonyms(ids), key.pseudonyms(other_forms(ids)))
+            values = Barred.of(
+                one for column, some in part.get("values", {}).items() for one in hash_values(key, column, some)
+            )
+            lifted = [one for entry in returns if _when(entry) > _when(part) for one in entry.get(FORMS, ())]
+            mending = mending.barring([], values.minus(lifted).pseudonyms())
             mending = mending._replace(doubt=[number for number in mending.doubt if number != part["entry"]])
         return mending
 

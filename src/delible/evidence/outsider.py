@@ -18,6 +18,8 @@ def check_receipt(path: Path, key_file: Path) -> Verification:
         fault = "It has no public signature, so only `delible verify`, on the store, can check it."
     elif not (parts := parts_of(receipt)):
         fault = "It was altered: its parts are not those of one whole request."
+    elif receipt["format"] == 3 and not is_genuine(receipt, keys):
+        fault = "It was altered, or this is not the folder's public key. That of just one of its stores may not do."
     elif not all(is_genuine(part, keys) for part in parts):
         fault = "Its signature is wrong: it was altered, or was signed with another key."
     else:

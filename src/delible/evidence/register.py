@@ -28,7 +28,7 @@ from delible.disk import make_private_folder, replacing, sync_folder
 from delible.errors import DamagedStoreError
 from delible.evidence.barred import Barred
 from delible.evidence.entries import FORMS, IDS, MARK, Entry, entry_numbers, entry_path, read_entry
-from delible.evidence.guard import Guard
+from delible.evidence.guard import Guard, Linked
 from delible.evidence.history import History
 from delible.evidence.key import Key
 from delible.evidence.lock import held
@@ -155,7 +155,7 @@ class Register(Transaction):
         """For ids from a column of this name."""
         watches = self.watches()
         if column := self.link_named(id_column):
-            return Guard(values=(watches[0], column))
+            return Guard(linked=Linked(column, watches))
         return Guard(watches)
 
     def enrol(self, log: Log, name: str, entry: Entry | None = None) -> None:
@@ -168,7 +168,7 @@ class Register(Transaction):
             pointer.touch(0o600)
             pointer.write_bytes(way)  # a torn one is harmless: the store then finds its register gone
         entry = entry or self.log.last
-        tracked = sorted(name for name, one in self.part("member").items() if one["kind"] == "tracked")
+        tracked = {name: one.get("file") for name, one in self.part("member").items() if one["kind"] == "tracked"}
         place = {"id": self.state["id"], "key": self.log.key.name, "entry": entry["entry"], "seal": entry["seal"][:16]}
         log.carried[MARK] = place | {"name": name, "columns": sorted(self.columns), "tracked": tracked}
 

@@ -8,11 +8,13 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from delible.disk import timestamp
 from delible.errors import StoreError
 from delible.evidence.barred import Barred
 from delible.evidence.entries import FORMS, IDS, MARK, Entry
 from delible.evidence.guard import Guard
 from delible.evidence.history import History
+from delible.evidence.links import Links
 from delible.evidence.log import Log
 from delible.evidence.register import Register, column_name
 from delible.evidence.watch import Watch
@@ -57,7 +59,7 @@ def owed_by(history: History, barred: Barred, tokens: Container[str | None]) -> 
     return barred.minus([name for name, token in latest.items() if not token or token in tokens])
 
 
-def _held_by_right(source: BarList, history: History, folder: Folder) -> list[str]:
+def held_by_right(source: BarList, history: History, folder: Folder) -> list[str]:
     held: list[str] = []
     for store in folder.stores:
         with suppress(StoreError), store.locked():
@@ -87,7 +89,7 @@ def joined_lists(
         lifted = [
             one for number, name, some in lifts if number > source.entry and name == watch.key.name for one in some
         ]
-        held = _held_by_right(source, source.history, folder) if source.history and watch.barred.size else []
+        held = held_by_right(source, source.history, folder) if source.history and watch.barred.size else []
         kept += len(set(held))
         names, forms = ([*lifted, *watch.key.pseudonyms(some)] for some in (held, other_forms(held)))
         joined = joined.plus(Watch(watch.key, watch.barred.minus(names), watch.forms.minus(forms)))
@@ -100,6 +102,13 @@ def joined_lists(
         name: one for watch in joined.watches if watch.key != key for name, one in register.record_of(watch).items()
     }
     return next(one for one in joined.watches if one.key == key), changes
+
+
+def without_barred_links(register: Register, lists: Sequence[Watch]) -> dict[str, Any]:
+    """The changes that drop the links of everyone on these lists."""
+    links = Links(register)
+    links.drop([id_ for ids in links.ids() for id_ in Guard(lists).exactly_among(ids)])
+    return links.changes()
 
 
 def adopt(
@@ -116,4 +125,11 @@ def adopt(
     names, forms = watch.barred.lacking_in(register.log.barred), watch.forms.lacking_in(register.log.forms)
     lists = {name: record for name, record in lists.items() if record != register.state.get(name)}
     followed = bool(names or forms or any(record["barred"] for record in lists.values()))
+    if followed:
+        lists |= without_barred_links(
+            register, [watch, *(register.watch_in(name[4:], one) for name, one in lists.items())]
+        )
+    if any(record["barred"] for name, record in lists.items() if name.startswith("key/")):
+        # Pseudonyms under two keys cannot be compared.
+        lists |= {f"member/{one.name}": one.record | {"doubt": timestamp()} for one in folder.whole().tracked}
     return register.record(action, facts, changes | lists, names, forms, followed)

@@ -118,24 +118,31 @@ def _nothing_pending(folder: Folder) -> Outcome:
 
 
 def _unlinked(folder: Folder, register: Register, found: dict[str, Inspected]) -> Outcome:
-    """A request by email that matched nobody could be from anyone whose email is not known."""
-    strangers, unlinked = register.strangers(), set[str]()
-    if not (
-        columns := {
-            name for one in register.requests() for name, some in one["values"].items() if strangers.intersection(some)
-        }
-    ):
-        return True, ""
-    linked = [pa.chunked_array(list(Links(register).ids(name)), TEXT).combine_chunks() for name in columns]
-    for store in (one for one in folder.stores if found[one.name].witness and not register.link_named(one.id_column)):
+    """Where a link is lacking, a request by email misses a store of ids, and one by id misses a store of emails."""
+    strangers, links, key = register.strangers(), Links(register), register.log.key
+    columns = {
+        name for one in register.requests() for name, some in one["values"].items() if strangers.intersection(some)
+    }
+    linked = {name: pa.chunked_array(list(links.ids(name)), TEXT).combine_chunks() for name in columns}
+    unlinked, remarks = set[str](), []
+    for store in (one for one in folder.stores if found[one.name].witness):
         ids = pa.concat_arrays(list(store.ids()))
-        unlinked.update(id_ for some in linked for id_ in ids.filter(pc.invert(pc.is_in(ids, some))).to_pylist())
-    people = counted(len(unlinked), "stored person has", "stored people have")
-    return (
-        True,
-        f"{people} no link of {listed(sorted(columns))}, so a request that matched nobody may be theirs."
-        * bool(unlinked),
-    )
+        if not (column := folder.link_of(store)):
+            unlinked.update(
+                id_ for some in linked.values() for id_ in ids.filter(pc.invert(pc.is_in(ids, some))).to_pylist()
+            )
+        elif register.log.barred.size:
+            values = set(hash_values(key, column, ids.to_pylist()))
+            if lone := len(values - {one.value for one in links.of_values(values)}):
+                remarks.append(
+                    f"{store.name} has {counted(lone, 'value')} that no link names, so no request by id reaches them."
+                )
+    if unlinked:
+        people = counted(len(unlinked), "stored person has", "stored people have")
+        remarks.append(
+            f"{people} no link of {listed(sorted(columns))}, so a request that matched nobody may be theirs."
+        )
+    return True, " ".join(remarks)
 
 
 def _crosscheck(folder: Folder, found: dict[str, Inspected]) -> Outcome:

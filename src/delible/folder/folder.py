@@ -13,7 +13,7 @@ from delible.evidence.history import read_history
 from delible.evidence.register import Register, Standing, find_register, gone_error
 from delible.evidence.watch import Watch
 from delible.folder.discovery import discover
-from delible.folder.members.protocol import ALONE
+from delible.folder.members.protocol import ALONE, Member
 from delible.folder.members.store import StoreMember
 from delible.folder.members.tracked import TrackedMember
 from delible.store.files.opened import OpenStore
@@ -79,6 +79,10 @@ class Folder:
             with suppress(ValueError):
                 return Path(absolute(store.store.root)).relative_to(absolute(self.register.root.parent)).as_posix()
         return (self.mark_of(store) or {}).get("name", store.store.root.name)
+
+    def link_of(self, member: Member) -> str | None:
+        """The linked column, if the member is a store whose ids are its values."""
+        return self.register.link_named(member.id_column) if self.register and isinstance(member, StoreMember) else None
 
     def mark_of(self, store: StoreMember) -> dict[str, Any] | None:
         """What it remembers of its register. If it is damaged, it is noted among the `troubles`."""

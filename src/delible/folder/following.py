@@ -6,7 +6,7 @@ from itertools import compress
 
 from delible.evidence.barred import Barred
 from delible.evidence.entries import FORMS, IDS, MARK, Entry
-from delible.evidence.guard import Guard
+from delible.evidence.guard import Guard, Linked
 from delible.evidence.register import Register
 from delible.evidence.watch import Watch
 from delible.exact.spellings import other_forms
@@ -45,14 +45,9 @@ def _committed(store: StoreMember, rows: dict[str, int], entry: Entry) -> Counte
 
 def reached(register: Register, store: StoreMember, names: Sequence[str], values: dict[str, list[str]]) -> list[str]:
     """Its ids that these pseudonyms stand for or, if its ids are a link's values, those values."""
-    column, key = register.link_named(store.id_column), register.log.key
-    if column:
-        return (
-            store.held(Guard(values=(Watch(key, Barred(), Barred.of(values.get(column, ()))), column)))
-            if values.get(column)
-            else []
-        )
-    return store.held(Guard([Watch(key, Barred.of(names), Barred())])) if names else []
+    column = register.link_named(store.id_column)
+    watch = Watch(register.log.key, Barred.of(names), Barred.of(values.get(column or "", ())))
+    return store.held(Guard(linked=Linked(column, [watch])) if column else Guard([watch]))
 
 
 def _copies(

@@ -66,6 +66,8 @@ def check_loose_files(folder: Folder, found: dict[str, Inspected]) -> list[Check
     erasures = any(entry["action"] in REQUESTS for entry in entries) or any(
         one.witness and one.witness.barred.size for one in found.values()
     )
+    with suppress(StoreError):
+        erasures = erasures or bool(folder.register and (folder.register.log.barred.size or folder.register.requests()))
     stale = [name for name, fingerprint in exports.items() if fingerprint not in current and erasures]
     with suppress(StoreError):
         for model in (one for one in folder.tracked if one.kind == "export"):
@@ -73,7 +75,8 @@ def check_loose_files(folder: Folder, found: dict[str, Inspected]) -> list[Check
             later = (
                 [one for number, one in history.entries.items() if number > model.record["entry"]] if history else []
             )
-            stale += [model.name] * any(one["action"] in REQUESTS and one["erased"] > 0 for one in later)
+            unknown = history is None and model.path is not None and _exported(model.path) not in current
+            stale += [model.name] * (unknown or any(one["action"] in REQUESTS and one["erased"] > 0 for one in later))
     if stale:
         checks.append(
             check(

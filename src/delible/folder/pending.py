@@ -1,8 +1,10 @@
 """What is outstanding: for each request that some member has not carried out, since when, and what will finish it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+from delible.errors import StoreError
 from delible.evidence.entries import MARK, Entry
 from delible.folder.folder import Folder
 
@@ -38,10 +40,13 @@ def outstanding(folder: Folder, only: Sequence[Entry] | None = None) -> list[Pen
         pending += [pending_in(name, next_, one) for one in known or ([None] if only is None else [])]  # type: ignore[list-item]
     for model in folder.tracked:
         known = [one for one in requests if one["entry"] > model.record["clear"] and model.name in one["waiting"]]
-        if only is not None and model.record.get("doubt"):
+        since = model.record.get("doubt")
+        with suppress(StoreError):
+            since = since or (not known and model.holds_barred() and register.log.last["time"])
+        if since and only is not None:
             known = list(requests)
-        if not known and model.record.get("doubt") and only is None:
-            pending.append(pending_in(model.name, model.next, {"request": None, "time": model.record["doubt"]}))
+        elif since and not known:
+            pending.append(pending_in(model.name, model.next, {"request": None, "time": since}))
         pending += [pending_in(model.name, model.next, one) for one in known]
     first = {
         (one["request"] or one["since"], one["member"]): one for one in reversed(pending)

@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from delible.errors import InputError
+from delible.errors import InputError, StoreError
 from delible.evidence.links import MOST_SHARING, Link, Links
 from delible.evidence.register import Register
 from delible.evidence.watch import hash_values
+from delible.folder.folder import Folder
+from delible.folder.following import reached
+from delible.folder.members.tracked import TrackedMember
+from delible.folder.plan import Plan
 from delible.messages import listed, quoted, setting
 
 
@@ -71,3 +75,38 @@ def linked_values(register: Register, links: Links, texts: list[str]) -> dict[st
         for link in links.of_values(values):
             found[values[link.value]].append(link)
     return found
+
+
+def look_for(folder: Folder, people: People) -> tuple[list[Plan], list[TrackedMember], set[str]]:
+    """Each usable store's plan; the tracked models that may hold any; and the ids and values that some member has."""
+    plans, holding, held = [], [], set[str]()
+    for store in (one for one in folder.stores if one.name not in folder.troubles):
+        with folder.noting(store), store.locked():
+            if folder.register and (column := folder.link_of(store)):
+                if folder.register.columns[column].get("lost"):
+                    raise InputError(
+                        f"{store.name} is reached by links that were lost. Run `delible link` again.", "no_link"
+                    )
+                plans.append(
+                    one := Plan.of(
+                        store,
+                        reached(folder.register, store, folder.register.log.key.pseudonyms(people.ids), people.values),
+                    )
+                )
+                held.update(hash_values(folder.register.log.key, column, one.rows))
+                plans[-1] = one._replace(lookalikes={})
+            else:
+                plans.append(one := Plan.of(store, people.ids))
+                held.update(one.rows)
+    for model in folder.tracked:
+        try:
+            found = [
+                *model.locate(people.ids).rows,
+                *model.with_values([one for some in people.values.values() for one in some]),
+            ]
+        except StoreError:
+            holding.append(model)
+            continue
+        holding += [model] * bool(found)
+        held.update(found)
+    return plans, holding, held

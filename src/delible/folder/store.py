@@ -387,7 +387,8 @@ class Store(RegisterVerbs):
                 return predict_stored(snapshot, transaction.resources).deliver(output)
         with self._resources() as resources:
             if not os.path.isfile(self.path):
-                if (served := self._one().current(resources)).mark:
+                if (served := self._one().current(resources)).mark or not served.is_alone:
+                    served.is_alone = not find_register(self.path)
                     self._keep_up(served.mark, wait=False)
                     served = self._own.current(resources)
                 predictor, guard = served.predictor, served.guard(needed=skip_erased)

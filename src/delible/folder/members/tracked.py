@@ -1,6 +1,7 @@
 """A model that delible cannot change: one that was trained elsewhere, or an export. The register knows who is in it."""
 
 import hashlib
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 from delible.errors import DamagedStoreError, StoreError
 from delible.evidence.barred import Barred
 from delible.evidence.checks import Inspected
+from delible.evidence.key import Key
 from delible.evidence.outcome import Outcome, check
 from delible.evidence.register import Register
 from delible.evidence.watch import Watch, hash_values
@@ -35,14 +37,10 @@ def hash_of(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def list_people(register: Register, ids: pa.Array, column: str | None = None) -> Watch:
-    """Their pseudonyms. Ids that are a linked `column`'s values, or emails, can be found by a request for those too."""
-    key, texts = register.log.key, ids.to_pylist()
-    forms = key.pseudonyms(other_forms(texts))
-    values = texts if column else [id_ for id_ in texts if "@" in id_]
-    for name in {column} if column else {"email", *register.columns}:
-        forms += hash_values(key, name, values)
-    return Watch(key, Barred.of(key.pseudonyms(texts)), Barred.of(forms))
+def list_people(key: Key, ids: list[str], columns: Iterable[str]) -> Watch:
+    """Their pseudonyms. As values of these linked columns too, by which a request may come."""
+    forms = [*key.pseudonyms(other_forms(ids)), *(one for name in columns for one in hash_values(key, name, ids))]
+    return Watch(key, Barred.of(key.pseudonyms(ids)), Barred.of(forms))
 
 
 class TrackedMember(Member):
@@ -72,8 +70,11 @@ class TrackedMember(Member):
         return list(compress(values, self.people.forms.holds(values)))
 
     def holds_barred(self) -> bool:
-        barred = Watch.of(self._register.log)
-        return bool(self.people.barred.holds(barred.barred.pseudonyms()).any())
+        """In any form, or by a value. An export may have a lookalike by right, as its store does."""
+        if self.kind == "export":
+            return bool(self.people.barred.holds(self._register.log.barred.pseudonyms()).any())
+        barred = self._register.log.barred.joined(self._register.log.forms).pseudonyms()
+        return bool((self.people.barred.holds(barred) | self.people.forms.holds(barred)).any())
 
     def status(self) -> dict[str, Any]:
         facts = {"algorithm": self.kind, "guarantee": "exact" if self.kind == "export" else "declared"}

@@ -5,6 +5,7 @@ from delible.evidence.guard import Guard
 from delible.folder.folder import Folder
 from delible.folder.members.protocol import ALONE
 from delible.folder.members.store import StoreMember
+from delible.folder.pending import outstanding
 from delible.folder.settling import settle
 from delible.messages import quoted, setting
 from delible.store.files.opened import OpenStore, Served
@@ -22,6 +23,12 @@ def create(folder: Folder, source: Source, how: Chosen | Served) -> int | None:
         if register.part("member").get(name, {"kind": "store"})["kind"] != "store":
             raise InputError(
                 f"The register already tracks a model named {quoted(name)}. Choose another folder, or retire it."
+            )
+        if name in (whole := folder.whole()).missing() and any(
+            one["member"] == name and one["since"] for one in outstanding(whole)
+        ):
+            raise InputError(
+                f"A request is pending in {quoted(name)}, which is missing. Bring it back, or retire it first."
             )
     settings, incoming = read(source, how if isinstance(how, Chosen) else how.snapshot.settings, resources)
     if register and settings.schema.id is None:

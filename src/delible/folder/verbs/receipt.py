@@ -1,7 +1,7 @@
 """A register's receipt: one signed document for a request, with a part for each store that has carried it out."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from delible.disk import timestamp
 from delible.errors import InputError
@@ -27,16 +27,14 @@ class Part(NamedTuple):
 
 
 def issue(
-    folder: Folder, request: Entry, parts: Sequence[Part], pending: list[Pending], people: list[str] | None = None
+    folder: Folder, request: Entry, parts: Sequence[Part], pending: list[Pending], named: dict[str, Any] | None = None
 ) -> Receipt:
-    """Only the first part names all the stores, so that the size is linear in them."""
+    """Only the first part names all the stores, so that the size is linear in them. `named` says who was meant."""
     signed: list[Receipt] = []
     for store, entry, own in parts:
         names = [store.name] if signed else [one.store.name for one in parts]
         stated = store.claims() | {"store": store.name, "folder": {"token": request["folder"], "stores": names}}
-        signed.append(
-            receipts.issue(store.log.key, entry, stated | ({} if people is None else {"people": sorted(own)}), 3)
-        )
+        signed.append(receipts.issue(store.log.key, entry, stated | ({"people": sorted(own)} if named else {}), 3))
     limits = [
         _NOT_COVERED,
         *([f"These networks: {listed(folder.contents.networks, 20)}."] * bool(folder.contents.networks)),
@@ -48,7 +46,7 @@ def issue(
         "pending": pending,
     }
     stated |= {"tracked": [{"member": one.name, "guarantee": one.status()["guarantee"]} for one in folder.tracked]}
-    stated |= {"not_covered": limits, "stores": signed} | ({} if people is None else {"people": sorted(people)})
+    stated |= {"not_covered": limits, "stores": signed} | (named or {})
     facts = {name: value for name, value in request.items() if name not in ("rows", "subjects")}
     return receipts.issue(folder.require_register().log.key, facts, stated, 3)
 

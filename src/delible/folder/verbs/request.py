@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from delible.disk import json_bytes, output, timestamp
-from delible.errors import InputError, StoreError, UnknownIdError
+from delible.errors import InputError, UnknownIdError
+from delible.evidence.absence import describe_lookalikes
 from delible.evidence.entries import IDS
 from delible.evidence.links import Links
 from delible.evidence.receipts import Receipt, fault_in
-from delible.evidence.watch import Watch, hash_values
+from delible.evidence.register import column_name
+from delible.evidence.watch import Watch
 from delible.exact.spellings import other_forms
 from delible.folder.folder import Folder
-from delible.folder.following import reached, store_entry
+from delible.folder.following import store_entry
 from delible.folder.members.store import StoreMember
 from delible.folder.members.tracked import TrackedMember
 from delible.folder.pending import MISSING, Pending, pending_in
-from delible.folder.people import People, linked_values, resolve
+from delible.folder.people import People, linked_values, look_for, resolve
 from delible.folder.plan import Plan, check_id_columns, check_unknown, remark_on_id_columns
 from delible.folder.settling import founded, heed_register, settle
 from delible.folder.verbs.forget import Request, counts_of, covers, earlier_receipt, forget
@@ -84,7 +86,7 @@ def _through_register(folder: Folder, request: Request) -> VerbResult:
         links = Links(folder.register) if folder.register else None
         if folder.register and links:
             outlook = _outlook(folder, request, resolve(folder.register, links, request.ids, request.by))
-        remark_on_id_columns([one for one in folder.stores if not _linked(folder, one)])
+        remark_on_id_columns([one for one in folder.stores if not folder.link_of(one)])
         receipt = earlier_receipt(request, partial(_is_for, folder, request, outlook))
         if request.dry_run or receipt:
             return _preview(folder, request, outlook, receipt)
@@ -98,40 +100,6 @@ def _through_register(folder: Folder, request: Request) -> VerbResult:
         if stream:
             stream.write(json_bytes(result.receipt))
         return result
-
-
-def _linked(folder: Folder, store: StoreMember) -> str | None:
-    return folder.register.link_named(store.id_column) if folder.register else None
-
-
-def look_for(folder: Folder, people: People) -> tuple[list[Plan], list[TrackedMember], set[str]]:
-    """Each usable store's plan; the tracked models that may hold any; and the ids and values that some member has."""
-    plans, holding, held = [], [], set[str]()
-    for store in (one for one in folder.stores if one.name not in folder.troubles):
-        with folder.noting(store), store.locked():
-            if folder.register and (column := _linked(folder, store)):
-                if folder.register.columns[column].get("lost"):
-                    raise InputError(
-                        f"{store.name} is reached by links that were lost. Run `delible link` again.", "no_link"
-                    )
-                plans.append(one := Plan.of(store, reached(folder.register, store, [], people.values)))
-                held.update(hash_values(folder.register.log.key, column, one.rows))
-                plans[-1] = one._replace(lookalikes={})
-            else:
-                plans.append(one := Plan.of(store, people.ids))
-                held.update(one.rows)
-    for model in folder.tracked:
-        try:
-            found = [
-                *model.locate(people.ids).rows,
-                *model.with_values([one for some in people.values.values() for one in some]),
-            ]
-        except StoreError:
-            holding.append(model)
-            continue
-        holding += [model] * bool(found)
-        held.update(found)
-    return plans, holding, held
 
 
 def _outlook(folder: Folder, request: Request, people: People) -> Outlook:
@@ -154,13 +122,21 @@ def _outlook(folder: Folder, request: Request, people: People) -> Outlook:
     earlier = {one for one in asked if one in barred and one not in erased and one not in strangers}
     unknown = [one for one in asked if one not in erased and one not in earlier]
     texts = [people.unlinked.get(one, one) for one in unknown]
-    if register and not request.by and (mistaken := linked_values(register, Links(register), texts)):
+    as_values = [id_ for one in plans if folder.link_of(one.member) for id_ in set(one.rows) & set(people.ids)]
+    if register and not request.by and (mistaken := linked_values(register, Links(register), texts + as_values)):
         column = next(iter(mistaken.values()))[0].column
         raise UnknownIdError(
             f"{listed(mistaken)} is no id, but a linked value. Nothing was erased. Give {setting('by', column)}."
         )
+    if request.by and (
+        astray := {id_: alike for one in plans for id_, alike in one.lookalikes.items() if id_ not in stored}
+    ):
+        raise UnknownIdError(
+            f"The links write ids in another form than the stores do.{describe_lookalikes(astray, 'a store')} Nothing "
+            "was erased. Link again with the stores' form."
+        )
     # A store that cannot be read may have them, and must not hold up the request.
-    fault = check_unknown(plans, texts, request.ignore_missing or bool(folder.troubles))
+    fault = check_unknown(plans, texts, request.ignore_missing or bool(folder.troubles or folder.missing()))
     if unknown:
         wanted = set(texts)
         places = listed([place for place, text in enumerate(request.ids, 1) if text in wanted], 20)
@@ -186,7 +162,7 @@ def _outlook(folder: Folder, request: Request, people: People) -> Outlook:
     request.remark_on_reference([*stored, *request.ids])
     return Outlook(
         people,
-        [one if _linked(folder, cast(StoreMember, one.member)) else one.barring(people.ids) for one in plans],
+        plans,
         holding,
         erased,
         earlier,
@@ -252,6 +228,7 @@ def carry_out(folder: Folder, request: Request, outlook: Outlook, links: Links, 
     for plan in (one for one in outlook.plans if one.member.name not in folder.troubles):
         store = cast(StoreMember, plan.member)
         with folder.noting(store), store.locked():
+            plan = plan if folder.link_of(store) else plan.barring(people.ids)
             plan = plan.renewed(plan.people)
             register.enrol(store.log, store.name)
             with store.erasing(plan.rows, own := store_entry(register, store, entry, plan.rows, plan.people)):
@@ -264,14 +241,15 @@ def carry_out(folder: Folder, request: Request, outlook: Outlook, links: Links, 
     for one in pending:
         notify(f"Pending in {one['member']}. {folder.troubles.get(one['member']) or one['next']}")
     result = _result(request, outlook, stores, pending)
-    result.receipt = issue(folder, entry, parts, pending, [*people.ids] if request.name_people else None)
+    named = {"people": sorted(people.ids)} | ({"values": {column_name(request.by): request.ids}} if request.by else {})
+    result.receipt = issue(folder, entry, parts, pending, named if request.name_people else None)
     return result
 
 
 def _is_for(folder: Folder, request: Request, outlook: Outlook, receipt: Receipt) -> bool:
     register, people = folder.register, outlook.people
     if receipt["format"] < 3 or register is None:
-        return all(covers(receipt, request, one) for one in outlook.plans)
+        return all(covers(receipt, request, one.barring(people.ids)) for one in outlook.plans)
     if (
         outlook.erased
         or fault_in(receipt, register.log.key, register.history, "")

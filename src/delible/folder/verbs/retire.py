@@ -9,7 +9,7 @@ from delible.evidence.checks import Witness
 from delible.evidence.history import History
 from delible.evidence.log import Log
 from delible.evidence.register import REQUESTS, Register
-from delible.folder.adopting import adopt, list_of
+from delible.folder.adopting import adopt, held_by_right, list_of
 from delible.folder.folder import Folder
 from delible.folder.members.tracked import TrackedMember, hash_of
 from delible.folder.settling import finish
@@ -27,6 +27,12 @@ def retire(folder: Folder, name: str) -> dict[str, Any]:
     changes: dict[str, Any] = {f"member/{name}": None}
     if store := next((one for one in folder.stores if one.name == name), None):
         if (source := list_of(store, None)) and source.history:
+            if held := held_by_right(source, source.history, folder):
+                raise InputError(
+                    f"{name} alone bars {listed(sorted(set(held)), 20)}, whom other stores still hold. Without it, a "
+                    "new model would take them in. Send them to `forget` or to `readmit` on the folder first.",
+                    "held_elsewhere",
+                )
             erasures = [one for one in source.history.sealed.values() if one["action"] in REQUESTS]
             saved = register.save(json.dumps(erasures).encode())
             changes[f"retired/{register.log.last['entry'] + 1}"] = {"file": saved, "key": source.watch.key.name}
@@ -42,12 +48,12 @@ def retire(folder: Folder, name: str) -> dict[str, Any]:
             notify(f"{store.store.root} holds files that are not the store's. They are left for you to remove.")
         return {"member": name, "kind": "store"}
     model = TrackedMember(name, record, register)
-    if model.kind == "export" and model.path:
-        model.path.unlink(missing_ok=True)
-    elif model.path and model.path.exists() and hash_of(model.path) == record["hash"]:
-        raise InputError(
-            f"delible does not delete a model that it did not make. Delete {model.path}, and then retire it."
-        )
+    if model.path and model.path.exists() and hash_of(model.path) == record["hash"]:
+        if model.kind != "export":
+            raise InputError(
+                f"delible does not delete a model that it did not make. Delete {model.path}, and then retire it."
+            )
+        model.path.unlink()
     register.record("retire", facts, changes, followed=model.kind == "tracked")
     finish(folder)
     return {"member": name, "kind": model.kind}

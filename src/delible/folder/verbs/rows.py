@@ -9,9 +9,8 @@ from delible.evidence.absence import describe_lookalikes
 from delible.evidence.links import Links
 from delible.folder.folder import Folder
 from delible.folder.members.store import StoreMember
-from delible.folder.people import People, resolve
+from delible.folder.people import People, look_for, resolve
 from delible.folder.plan import check_id_columns
-from delible.folder.verbs.request import look_for
 from delible.messages import listed, notify
 from delible.store.verbs.rows import stored_rows
 from delible.table.writing import write_table

@@ -5,6 +5,7 @@ from typing import Any
 
 from delible.evidence.register import Register
 from delible.folder.folder import Folder
+from delible.folder.members.store import StoreMember
 from delible.folder.pending import outstanding, pending_in
 
 
@@ -13,6 +14,9 @@ def status(folder: Folder) -> dict[str, Any]:
     if not folder.register:
         folder.refuse_orphans()
     members, pending = [], outstanding(folder) if register else []
+    if folder.register and not register:
+        behind = [name for name, standing in folder.standings().items() if standing != "current"]
+        pending += [pending_in(name or folder.path.name, StoreMember.next, None) for name in behind]
     for store in folder.stores:
         facts: dict[str, Any] = {}
         with folder.noting(store), store.locked():

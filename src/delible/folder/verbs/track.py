@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from delible.disk import timestamp
 from delible.errors import InputError
 from delible.evidence.absence import shapes_of
 from delible.evidence.guard import Guard
+from delible.evidence.links import Links
 from delible.evidence.register import Register
 from delible.evidence.watch import Watch
 from delible.exact.ids import TEXT
@@ -31,31 +31,39 @@ def track(folder: Folder, name: str, ids: list[str], file: Path | None) -> VerbR
     if not ids:
         raise InputError("The list of ids is empty, as after a failed export. A model holds somebody.")
     array, old = pa.array(ids, TEXT), next((one for one in folder.tracked if one.name == name), None)
+    # A list in which no id has a link may be one of emails or phones.
+    is_of_ids = not any("@" in id_ for id_ in ids) and (
+        not register.columns or bool(Links(register).of_ids(ids[:1000]))
+    )
+    columns = [] if is_of_ids else sorted({"email", *register.columns})
     record: dict[str, Any] = {"kind": "tracked", "hash": file and hash_of(file), "path": file and _way(folder, file)}
-    people, barred = list_people(register, array), _barred(register, array)
-    was_pending = any(one["member"] == name for one in outstanding(folder)) if old else False
-    # A file that once held an erased person always will.
-    stale = sorted({*old.record.get("stale", ()), *[old.record.get("hash") or ""] * was_pending} - {""}) if old else []
-    if unchanged := record["hash"] in stale or bool(was_pending and old and old.record.get("hash") and not file):
-        notify(
-            f"This is the file that held erased people, or none was given, so {name} stays pending. Give the new "
-            f"model's {setting('file')}."
-        )
-        if old and "file" in old.record:
+    record |= {"columns": columns, "clear": register.log.last["entry"]}
+    people, is_stale = list_people(register.log.key, ids, columns), False
+    if old:
+        earlier = old.record
+        if not file:
+            record |= {key: earlier.get(key) for key in ("hash", "path")}
+        # A file that once held an erased person always will, and the same file holds all that it did.
+        has_erased = any(name in one["waiting"] and one["entry"] > earlier["clear"] for one in register.requests())
+        record["stale"] = sorted({*earlier.get("stale", ()), *[earlier.get("hash") or ""] * has_erased} - {""})
+        is_stale = record["hash"] in record["stale"]
+        if record["hash"] and record["hash"] == earlier.get("hash") and "file" in earlier:
             people = Guard([people]).plus(old.people).watches[0]
-            record |= {key: old.record[key] for key in ("hash", "path") if not file}
+    barred = len({id_ for column in [None, *columns] for id_ in register.guard(column).among(array)})
+    if is_stale:
+        notify(
+            f"This is a file that held erased people, so {name} stays pending. Give the new model's {setting('file')}."
+        )
     if barred:
         notify(
             f"The list has {counted(barred, 'person', 'people')} who had been erased, so {name} is pending. Use "
             "`filter`."
         )
-    record |= {"stale": stale, "clear": register.log.last["entry"]}
-    if unchanged or barred:
-        record |= {
-            "clear": old.record["clear"] if old else record["clear"],
-            "doubt": (old and old.record.get("doubt")) or timestamp(),
-        }
-    _record(register, name, record, people, shapes_of(array), followed=old is None)
+    if is_stale or barred:
+        record["doubt"] = (old and old.record.get("doubt")) or timestamp()
+        record["clear"] = old.record["clear"] if old else record["clear"]
+        record["stale"] = sorted({*record.get("stale", ()), record["hash"] or ""} - {""})
+    _record(register, name, record, people, shapes_of(array), followed=True)
     finish(folder)
     pending = [one for one in outstanding(folder) if one["member"] == name]
     facts = {"member": name, "guarantee": "declared", "people": len(ids), "hash": record["hash"]}
@@ -68,18 +76,10 @@ def track_export(folder: Folder, store: StoreMember, file: Path) -> None:
     assert register
     ids, name = pa.concat_arrays(list(store.ids())), _way(folder, file)
     record = {"kind": "export", "hash": hash_of(file), "path": name, "clear": register.log.last["entry"]}
-    record |= {"store": folder.name_of(store), "entry": store.log.last["entry"]}
+    columns = [column] if (column := folder.link_of(store)) else []
+    record |= {"store": folder.name_of(store), "entry": store.log.last["entry"], "columns": columns}
     if register.part("member").get(name, record)["kind"] == "export":
-        _record(
-            register, name, record, list_people(register, ids, register.link_named(store.id_column)), shapes_of(ids)
-        )
-
-
-def _barred(register: Register, ids: pa.Array) -> int:
-    found, emails = register.guard(None).among(ids), ids.filter(pc.match_substring(ids, "@"))
-    for column in register.columns:
-        found |= register.guard(column).among(emails)
-    return len(found)
+        _record(register, name, record, list_people(register.log.key, ids.to_pylist(), columns), shapes_of(ids))
 
 
 def _way(folder: Folder, file: Path) -> str:
@@ -90,7 +90,7 @@ def _way(folder: Folder, file: Path) -> str:
 def _record(
     register: Register, name: str, record: dict[str, Any], people: Watch, shapes: set[str], followed: bool = False
 ) -> None:
-    """Stores follow a model's first entry, so that they can tell a repair its name."""
+    """Stores follow a tracked model's entries, so that they can tell a repair of a list that it lacks."""
     record = record | {"file": register.save(people.barred.packed + people.forms.packed), "people": people.barred.size}
     facts = {"member": name, "people": people.barred.size}
     register.record("track", facts, {f"member/{name}": record | {"shapes": sorted(shapes)}}, followed=followed)

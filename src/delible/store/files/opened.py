@@ -39,6 +39,7 @@ class Served:
         self.stamp, self.manifest, self.snapshot = stamp, manifest, snapshot
         self._barred, self._watch = history.barred.size, Watch.of(history) if history.key_if_here else None
         self._next = str(entry_path(history.folder, history.last["entry"] + 1))
+        self.is_alone = False  # set once it is known that no register is above it
         self._warned, self.mark = False, history.last.get(MARK)
 
     def is_current(self, stamp: Stamp) -> bool:

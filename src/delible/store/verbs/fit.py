@@ -15,11 +15,11 @@ from delible.store.files.snapshot import Snapshot, new_model
 from delible.store.files.transaction import StoreTransaction
 from delible.store.models import FAMILIES, family_of
 from delible.store.records.edit import Edit, build_table
-from delible.store.records.search import find_held
+from delible.store.records.search import find_held, locate
 from delible.store.records.settings import StoreSettings
 from delible.store.records.source import Source
 from delible.store.records.split import remark_on_erased, split_incoming
-from delible.store.records.table import Resources
+from delible.store.records.table import Resources, Table
 from delible.store.verbs.add import remark_on_skipped, to_skip
 from delible.table.encoding import SCALES
 from delible.table.intake import Choices, Incoming
@@ -157,20 +157,32 @@ def fit(
         skipped = to_skip(old.table, met, resources) if old else met.exactly
         table = build_table(settings, [], Edit.adding(rows, split, met, skipped), staging, resources)
         del split
+        if old and settings.schema.id != old.settings.schema.id and not guard.is_empty and not guard.linked:
+            _require_same_ids(old.table, table, resources)
         kept = find_held(table.shards, like or Guard(), resources)
         transaction.distrust()
         snapshot = fitted(model, table, resources)
         model.remark_on_fit(table)
         facts = snapshot.counts() | ({"skipped_erased": len(skipped)} if skipped else {})
         # A new store starts with a copy of the lists that are under its key, so that they outlive their register.
-        own = next((one for one in [*guard.watches, *(guard.values or ())[:1]] if not old and one.key == log.key), None)
-        names, forms = (own.barred.pseudonyms() * (not guard.values), own.forms.pseudonyms()) if own else ([], [])
+        own = next((one for one in guard.lists if not old and one.key == log.key), None)
+        names, forms = (own.barred.pseudonyms() * (not guard.linked), own.forms.pseudonyms()) if own else ([], [])
         transaction.commit(log.draft_named("refit" if old else "fit", facts, names, forms), snapshot, staging)
     remark_on_skipped(skipped)
     remark_on_erased(
         kept, "The new store holds", "The other store did that. Forget them here too, or delete this store."
     )
     return snapshot, len(skipped)
+
+
+def _require_same_ids(old: Table, new: Table, resources: Resources) -> None:
+    """An id column may have been renamed. If it is another one, the barred would not be recognised."""
+    some = [id_ for shard in old.shards for id_ in shard.ids()[:50].to_pylist()]
+    if not locate(new, some, resources)[0]:
+        raise InputError(
+            f"The ids in {quoted(new.schema.id_name)} are not those of {quoted(old.schema.id_name)}, so the erased "
+            "could not be kept out. In a folder, `link` that column first."
+        )
 
 
 def refit(
