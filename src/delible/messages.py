@@ -34,7 +34,9 @@ def spelled(marked: str, spell: Callable[[str, Any], str] = _in_python) -> str:
 
 
 def notify(marked: str) -> None:
-    """Give a notice, to the logger and to the result of the verb that is running."""
+    """Give a notice, to the logger and to the result of the verb that is running. A verb gives each once."""
+    if any(spelled(marked) in notices for notices in _COLLECTING.get()[-1:]):
+        return
     for notices in _COLLECTING.get():
         notices.append(spelled(marked))
     log.warning(spelled(marked), extra={"marked": marked}, stacklevel=2)

@@ -180,6 +180,16 @@ def test_repairing_a_sound_folder_finds_nothing(folder):
     assert (folder.verify().reserves, folder.status()["erased"]) == ([], 0)
 
 
+def test_a_repair_counts_those_whom_a_store_that_joins_last_had_barred(tmp_path, folder):
+    other = new_folder(tmp_path / "other")
+    other.forget(person(30))
+    Store(other.path / "a").forget(person(31))
+    (other.path / "a").rename(folder.path / "z")
+    result = folder.repair()
+    assert (result["erased_again"], len(result.notices)) == (1, len(set(result.notices)))
+    assert {person(30), person(31)} & ids_in(folder.path / "a") == {person(31)}
+
+
 @pytest.mark.parametrize("barred", [False, True])
 def test_a_restore_does_not_bring_back_rows_whose_owner_is_not_barred(tmp_path, folder, barred):
     backup = copy(folder.path / "a", tmp_path / "backup")

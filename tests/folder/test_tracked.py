@@ -113,6 +113,7 @@ def test_a_list_of_any_linked_values_is_reached_or_must_be_tracked_again(folder,
     folder.track("early", [value])
     folder.link(contacts().rename(columns={"email": "address"}), id="id", columns=["address", "phone"])
     assert pending(folder.status()) == [(None, "early")]
+    assert pending(folder.forget(person(1), dry_run=True)) == [(None, "early")]
     assert folder.track("early", [value])["complete"]
     assert pending(folder.forget(person(1), request="DSR-1")) == [("DSR-1", "early")]
 

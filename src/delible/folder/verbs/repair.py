@@ -31,7 +31,7 @@ def repair_in(folder: Folder, remedies: Remedies) -> dict[str, Any]:
         except DamagedStoreError as error:
             folder.register = None
             notify(str(error))
-        return _repair_store(folder, folder.stores[0], remedies)
+        return _caught_up(folder, folder.stores[0], _repair_store(folder, folder.stores[0], remedies))
     folder.stores = [one for one in folder.stores if one.name != ALONE]
     check_id_columns(folder.stores)
     if folder.register:
@@ -51,13 +51,16 @@ def _repair_folder(folder: Folder, remedies: Remedies) -> VerbResult:
     """A store that cannot be mended does not stop the others: it is pending."""
     register = folder.register
     assert register
-    findings, results = mend_register(folder, register, remedies), []
+    findings, repaired, results = mend_register(folder, register, remedies), [], []
     folder.troubles.clear()
     if register.log.last["action"] == "retire":
         delete_retired(folder, register.log.last)
     for store in folder.stores:
         with folder.noting(store):
-            results.append(dict[str, Any](store=store.name) | _repair_store(folder, store, remedies))
+            repaired.append((store, _repair_store(folder, store, remedies)))
+    for store, result in repaired:  # only now has the register taken in every store's list
+        with folder.noting(store):
+            results.append(dict[str, Any](store=store.name) | _caught_up(folder, store, result))
     settle(folder)
     pending = outstanding(folder)
     for name, fault in folder.troubles.items():
@@ -77,24 +80,24 @@ def _repair_store(folder: Folder, store: StoreMember, remedies: Remedies) -> dic
         if register and _restore_key(register, transaction.log, remedies.new_key):
             found = ["The log's key was lost, and the register's copy has taken its place."]
         result = repair(transaction, remedies, partial(_vouched, register))
-    if register:
-        if register.standing(folder.mark_of(store)) == "stranger":
-            adopt(
-                folder,
-                [store],
-                "join",
-                {"members": [folder.name_of(store)]},
-                {f"member/{folder.name_of(store)}": {"kind": "store"}},
-            )
-        done = follow(register, store, folder.name_of(store), thorough=True)
-        if done["erased"]:
-            found.append(f"{counted(done['erased'], 'person', 'people')} whom the register bars had to be erased.")
-        with store.locked():
-            result |= store.status() | {
-                "erased_again": result["erased_again"] + done["erased"],
-                "rows_removed": result["rows_removed"] + done["rows_removed"],
-            }
+    if register and register.standing(folder.mark_of(store)) == "stranger":
+        name = folder.name_of(store)
+        adopt(folder, [store], "join", {"members": [name]}, {f"member/{name}": {"kind": "store"}})
     return result | {"findings": result["findings"] + found}
+
+
+def _caught_up(folder: Folder, store: StoreMember, result: dict[str, Any]) -> dict[str, Any]:
+    if store.is_numbered or not folder.register:
+        return result
+    done = follow(folder.register, store, folder.name_of(store), thorough=True)
+    found = f"{counted(done['erased'], 'person', 'people')} whom the register bars had to be erased."
+    changes = {
+        "erased_again": result["erased_again"] + done["erased"],
+        "rows_removed": result["rows_removed"] + done["rows_removed"],
+        "findings": result["findings"] + [found] * bool(done["erased"]),
+    }
+    with store.locked():
+        return result | store.status() | changes
 
 
 def _restore_key(register: Register, log: Log, new_key: bool) -> bool:

@@ -184,7 +184,8 @@ def _totals(request: Request, outlook: Outlook) -> dict[str, Any]:
 def _waiting(folder: Folder, outlook: Outlook) -> dict[str, str]:
     """By member, what will finish it."""
     stores = dict.fromkeys(folder.troubles, StoreMember.next) | dict.fromkeys(folder.missing(), MISSING)
-    return stores | {one.name: one.next for one in outlook.holding}
+    doubtful = [one for one in folder.tracked if one.record.get("doubt")]
+    return stores | {one.name: one.next for one in [*outlook.holding, *doubtful]}
 
 
 def _result(request: Request, outlook: Outlook, stores: list[dict[str, Any]], pending: list[Pending]) -> VerbResult:

@@ -135,7 +135,9 @@ def _state_findings(folder: StoreFolder, manifest: Manifest | None, new: Snapsho
 def _record_findings(mending: Mending, restored: bool, back: dict[str, int]) -> list[str]:
     findings = []
     if back:
-        findings.append(f"{counted(len(back), 'erased person', 'erased people')} had come back, and were erased again.")
+        findings.append(
+            f"{counted(len(back), 'erased person', 'erased people')} had come back, and had to be erased again."
+        )
     if restored:
         rows = f" The log ended at {counted(mending.last['rows'], 'row')}." if mending.last else ""
         findings.append(
