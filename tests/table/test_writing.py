@@ -74,3 +74,17 @@ def test_too_many_rows_for_a_sheet():
 def test_a_name_that_cannot_be_honoured(name):
     with pytest.raises(InputError, match="Cannot write"):
         check_output_name(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        *((one, one) for one in ["-5", "+5.25", "5-", "a=b"]),
+        *((one, f"'{one}") for one in ["-", "-5.", "-.5", "-5.5.5", "+5-5", "-5.25x", "--5", "＝1"]),
+        ("-5\n", '"\'-5\n"'),
+    ],
+)
+def test_only_a_plain_number_may_start_with_a_sign(text, line):
+    batch = pa.record_batch({"a": ["in, the same buffer", text]})[1:]
+    write_table(stream := io.BytesIO(), "t.csv", batch.schema, [batch])
+    assert stream.getvalue().decode() == f"a\n{line}\n"

@@ -32,6 +32,7 @@ _NOT_WRITTEN = (
     *(".db", ".sqlite", ".sqlite3", ".duckdb", ".sql", ".png"),
     *(".zip", ".tar", ".tgz", ".7z", ".rar", ".xz", ".gzip", ".zstd", ".snappy"),
 )
+_SPECIAL = '",;\t\r\n'
 _SHEET_ROWS, _SHEET_CELL = 2**20 - 1, 32_767
 
 
@@ -127,9 +128,7 @@ def _write_delimited(stream: IO[bytes], schema: pa.Schema, batches: Batches, sep
     for batch in batches:
         columns, counts = zip(*(_as_written(column, mark) for column in batch.columns), strict=True)
         texts = [one for one, field in zip(columns, schema, strict=True) if field.type in (TEXT, pa.string())]
-        quoting = (
-            "needed" if any(pc.any(pc.match_substring_regex(one, '[",;\t\r\n]')).as_py() for one in texts) else "none"
-        )
+        quoting = "needed" if any(map(_needs_quotes, texts)) else "none"
         options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
         pyarrow.csv.write_csv(pa.table(list(columns), schema.names), sink := pa.BufferOutputStream(), options)
         stream.write(sink.getvalue())
@@ -140,6 +139,11 @@ def _write_delimited(stream: IO[bytes], schema: pa.Schema, batches: Batches, sep
             f"{counted(guarded, 'cell')} would run as a formula in a spreadsheet, and now start with {how}. "
             "A .parquet, .jsonl or .xlsx output has them unchanged."
         )
+
+
+def _needs_quotes(texts: pa.Array) -> bool:
+    data = bytes(texts.buffers()[2] or b"")  # quick to search, but it may hold more than these cells
+    return any(char.encode() in data and pc.any(pc.match_substring(texts, char)).as_py() for char in _SPECIAL)
 
 
 def _as_written(column: pa.Array, mark: str) -> tuple[pa.Array, int]:
@@ -153,11 +157,10 @@ def _as_written(column: pa.Array, mark: str) -> tuple[pa.Array, int]:
 
 def _guard(texts: pa.Array, mark: str) -> tuple[pa.Array, int]:
     """A signed number, such as -5, is no formula, and is left so that it joins back to its source."""
-    risky = pc.match_substring_regex(texts, "^[-=+@\t\r＝＋－＠]")
-    risky = pc.and_not(risky, pc.match_substring_regex(texts, r"^[-+]\d+(\.\d+)?$"))
+    risky = pc.match_substring_regex(texts, r"^([=@\t\r＝＋－＠]|[-+](\d+\.)?($|\D)|[-+]\d+([^\d.]|\.\d+\D))")
     count = pc.sum(risky, min_count=0).as_py()
     return pc.if_else(risky, pc.utf8_replace_slice(texts, 0, 0, mark), texts) if count else texts, count
 
 
 def _quote(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if any(char in text for char in '",;\t\r\n\ufeff') else text
+    return '"' + text.replace('"', '""') + '"' if any(char in text for char in f"{_SPECIAL}\ufeff") else text
