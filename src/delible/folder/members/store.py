@@ -37,14 +37,22 @@ class StoreMember(LoggedMember):
         self.moved: forget.Moved | None = None
         self._snapshot: Snapshot | None = None
         self._stamp: Stamp | None = None
+        self._is_held = False
 
     @contextmanager
     def locked(self) -> Iterator[StoreTransaction]:
         """What was read when it was last held still serves, if nobody has changed the store since."""
+        if self._is_held:
+            yield self.transaction
+            return
         with self.store.opened(self.resources) as transaction:
             if (stamp := self.store.stamp()) != self._stamp:
                 self.transaction, self.log, self._snapshot, self._stamp = transaction, transaction.log, None, stamp
-            yield self.transaction
+            self._is_held = True
+            try:
+                yield self.transaction
+            finally:
+                self._is_held = False
 
     @property
     def snapshot(self) -> Snapshot:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -55,7 +55,8 @@ def forget_in(folder: Folder, request: Request) -> VerbResult:
         remark_on_id_columns(folder.stores)
     if not request.dry_run:
         heed_register(folder)
-    result = forget(folder.stores, request)
+    with folder.stores[0].locked() if len(folder.stores) == 1 else nullcontext():  # which saves taking it twice
+        result = forget(folder.stores, request)
     if (
         others := [str(folder.register.root.parent)]
         if folder.register

@@ -58,7 +58,9 @@ def _matches(wanted: np.ndarray, keep: bool, shard: ShardFile) -> tuple[list[str
 
 def _stored_outlines(ids: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Ids, and an outline for each. An unusual id comes again, with each of its other outlines."""
-    unusual = ids.filter(pc.match_substring_regex(ids, UNUSUAL))
+    # No short number is unusual, and the pattern takes Arrow a millisecond to compile.
+    unusual = ids.filter(pc.invert(pc.and_(pc.ascii_is_decimal(ids), pc.less(pc.binary_length(ids), 15))))
+    unusual = unusual.filter(pc.match_substring_regex(unusual, UNUSUAL)) if len(unusual) else unusual
     if not len(unusual):
         return ids, _outlines(ids)
     is_common = pc.match_substring_regex(unusual, _COMMON)
