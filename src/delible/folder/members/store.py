@@ -32,6 +32,8 @@ _COLUMNS = "The choice of columns and their kinds, which was made once, at the f
 class StoreMember(LoggedMember):
     next = "Run `delible repair` on the folder."
 
+    transaction: StoreTransaction  # while it is held
+
     def __init__(self, name: str, store: OpenStore, resources: Resources) -> None:
         self.name, self.store, self.resources = name, store, resources
         self.moved: forget.Moved | None = None
