@@ -47,6 +47,10 @@ class History(NamedTuple):
             notify(f"{counted(unreadable, 'entry', 'entries')} of {self.folder} cannot be read.")
         return [shown(entry) for entry in self.entries.values()]
 
+    def tokens(self) -> set[str | None]:
+        """Those of the requests to a folder that its sealed entries show."""
+        return {entry.get("folder") for entry in self.sealed.values()}
+
     def latest(self, field: str) -> Any:
         """Of the last entry that can be read."""
         return self.entries[max(self.entries)].get(field) if self.entries else None

@@ -26,7 +26,6 @@ from typing import Any, Literal, Self
 
 from delible.disk import make_private_folder, replacing, sync_folder
 from delible.errors import DamagedStoreError
-from delible.evidence.barred import Barred
 from delible.evidence.entries import FORMS, IDS, MARK, Entry, entry_numbers, entry_path, read_entry
 from delible.evidence.guard import Guard, Linked
 from delible.evidence.history import History
@@ -142,12 +141,11 @@ class Register(Transaction):
 
     def watch_in(self, name: str, record: dict[str, Any]) -> Watch:
         key = Key(self.log.key.wrapped(bytes.fromhex(record["secret"]), name))
-        packed, cut = self.load(record) if "file" in record else b"", 16 * record["barred"]
-        return Watch(key, Barred(packed[:cut]), Barred(packed[cut:]))
+        return Watch.unpacked(key, self.load(record) if "file" in record else b"", record["barred"])
 
     def record_of(self, watch: Watch) -> dict[str, Any]:
         """The change that keeps a list under another key."""
-        key, packed = watch.key, watch.barred.packed + watch.forms.packed
+        key, packed = watch.key, watch.packed
         record = {"secret": self.log.key.wrapped(key.secret, key.name).hex(), "barred": watch.barred.size}
         return {f"key/{key.name}": record | ({"file": self.save(packed)} if packed else {})}
 

@@ -34,6 +34,15 @@ class Watch(NamedTuple):
     def of(cls, log: Log) -> "Watch":
         return cls(log.key, log.barred, log.forms)
 
+    @classmethod
+    def unpacked(cls, key: Key, packed: bytes, barred: int) -> "Watch":
+        return cls(key, Barred(packed[: 16 * barred]), Barred(packed[16 * barred :]))
+
+    @property
+    def packed(self) -> bytes:
+        """Both lists, for a file. `unpacked` also needs the number of the barred."""
+        return self.barred.packed + self.forms.packed
+
     def among(self, ids: pa.Array) -> dict[str, bool]:
         """The barred ids: True if as they are, and False if in another form."""
         if not self.barred.size:
@@ -68,7 +77,7 @@ class Watch(NamedTuple):
         return list(compress(texts, self.forms.holds(hash_values(self.key, column, texts))))
 
     def _may_list(self, texts: pa.Array) -> pa.Array:
-        listed = np.frombuffer(self.barred.packed + self.forms.packed, np.uint64)[::2]
+        listed = np.frombuffer(self.packed, np.uint64)[::2]
         return pc.is_in(pa.array(hmac_starts(self.key.secret, _joined("id:", texts))), pa.array(listed))
 
     def _suspects(self, ids: pa.Array) -> pa.Array:

@@ -63,7 +63,7 @@ def held_by_right(source: BarList, history: History, folder: Folder) -> list[str
     held: list[str] = []
     for store in folder.stores:
         with suppress(StoreError), store.locked():
-            tokens = {entry.get("folder") for entry in store.log.history().sealed.values()}
+            tokens = store.log.history().tokens()
             excused = source.watch.barred.minus(owed_by(history, source.watch.barred, tokens).pseudonyms())
             ids = store.held(Guard([source.watch._replace(barred=excused)])) if excused.size else []
             held += set(ids) - set(store.log.barred.among(ids, store.log.key))

@@ -149,7 +149,7 @@ def _crosscheck(folder: Folder, found: dict[str, Inspected]) -> Outcome:
     """Without a register, each store is held to the requests to the folder that its own log lacks."""
     witnesses, faults = {name: one.witness for name, one in found.items() if one.witness}, []
     for store in (one for one in folder.stores if one.name in witnesses):
-        tokens = {entry.get("folder") for entry in witnesses[store.name].history.sealed.values()}
+        tokens = witnesses[store.name].history.tokens()
         owed = [Watch(one.key, owed_by(one.history, one.barred, tokens), Barred()) for one in witnesses.values()]
         with store.store.opened(folder.resources):
             if held := store.held(Guard(owed)):

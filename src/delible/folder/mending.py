@@ -105,7 +105,7 @@ def _commit(
         register, [watch, *(register.watch_in(*one) for one in register.part("key").items())]
     )
     state = changed(register.state, unlinked | {"changed": number, "since": number})
-    known = {entry.get("folder") for entry in history.sealed.values()}
+    known = history.tokens()
     theirs = (entry for one in stores if one.history for entry in one.history.sealed.values())
     strangers = sorted(
         {name for entry in theirs if entry.get("folder") not in known for name in entry.get("strangers", ())}

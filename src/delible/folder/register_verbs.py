@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from delible.disk import PathLike
 from delible.errors import InputError
 from delible.evidence.outputs import refuse_within_store
-from delible.evidence.register import REGISTER, find_register
+from delible.evidence.register import REGISTER
 from delible.exact.ids import TEXT, id_array
 from delible.folder.discovery import is_one_store
 from delible.folder.handle import Handle, check_output, check_text, noticing
 from delible.folder.members.protocol import ALONE
-from delible.folder.settling import founded, settle
+from delible.folder.settling import founded, refuse_under_register, settle
 from delible.folder.verbs.filter import filtered
 from delible.folder.verbs.link import link
 from delible.folder.verbs.readmit import readmit
@@ -43,8 +43,7 @@ class RegisterVerbs(Handle):
         refuse_within_store(self.path / REGISTER, "Give the folder that holds the stores.")
         if self.path.exists() and is_one_store(self.path):
             raise InputError(f"{self.path} is not a folder of stores. Give the folder that holds them.")
-        if (above := find_register(self.path)) and above.parent.resolve() != self.path.resolve():
-            raise InputError(f"{self.path} is under the register of {above.parent}, and registers do not nest.")
+        refuse_under_register(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         with self._folder() as folder:
             folder.stores = [one for one in folder.stores if one.name != ALONE]

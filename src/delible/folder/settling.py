@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from delible.errors import DamagedStoreError, InputError
@@ -19,11 +20,15 @@ from delible.messages import counted, listed, notify
 from delible.store.files.layout import StoreFolder
 
 
+def refuse_under_register(path: Path) -> None:
+    if (above := find_register(path)) and above.parent.resolve() != path.resolve():
+        raise InputError(f"{path} is under the register of {above.parent}, and registers do not nest.")
+
+
 @contextmanager
 def founded(folder: Folder) -> Iterator[Register]:
     """A register for a folder that has none. It takes the key of the store that has barred the most."""
-    if (above := find_register(folder.path)) and above.parent.resolve() != folder.path.resolve():
-        raise InputError(f"{folder.path} is under the register of {above.parent}, and registers do not nest.")
+    refuse_under_register(folder.path)
     if inner := folder.contents.registers:
         raise InputError(f"{folder.path} holds the register {listed(inner)}, and registers do not nest.")
     check_id_columns(folder.stores)

@@ -59,8 +59,7 @@ class TrackedMember(Member):
     def people(self) -> Watch:
         if "file" not in self.record:
             raise DamagedStoreError("Its list of people was lost with the register. Track it again.")
-        packed, cut = self._register.load(self.record), 16 * self.record["people"]
-        return Watch(self._register.log.key, Barred(packed[:cut]), Barred(packed[cut:]))
+        return Watch.unpacked(self._register.log.key, self._register.load(self.record), self.record["people"])
 
     def locate(self, ids: list[str]) -> Found:
         """It cannot show a lookalike, so one counts as the person."""

@@ -91,6 +91,6 @@ def _record(
     register: Register, name: str, record: dict[str, Any], people: Watch, shapes: set[str], followed: bool = False
 ) -> None:
     """Stores follow a tracked model's entries, so that they can tell a repair of a list that it lacks."""
-    record = record | {"file": register.save(people.barred.packed + people.forms.packed), "people": people.barred.size}
+    record = record | {"file": register.save(people.packed), "people": people.barred.size}
     facts = {"member": name, "people": people.barred.size}
     register.record("track", facts, {f"member/{name}": record | {"shapes": sorted(shapes)}}, followed=followed)
