@@ -11,7 +11,7 @@ import delible
 vars(delible).update({name: getattr(delible, name) for name in delible.__all__})
 
 # It also leaves out what a class inherits from a private base, such as `forget`, and shows scikit-learn's routing.
-for kind in (getattr(delible, name) for name in delible.__all__):
+for kind in (one for name in delible.__all__ if isinstance(one := getattr(delible, name), type)):
     for base in (one for one in kind.__mro__[1:] if one.__module__.startswith("delible")):
         for name in (name for name in vars(base) if not name.startswith("_") and name not in vars(kind)):
             setattr(kind, name, vars(base)[name])
