@@ -82,8 +82,8 @@ def banking(folder: Path, seed: int) -> Banking:
     return Banking(*sets, pool["author"][asking].unique().tolist(), np.flatnonzero(asking & wrong).tolist())
 
 
-def build(kind: str) -> nn.Module:
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=CLASSES)
+def build(kind: str, classes: int = CLASSES) -> nn.Module:
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=classes)
     if kind == "full":
         return model
     return peft.get_peft_model(

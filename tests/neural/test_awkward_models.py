@@ -220,7 +220,7 @@ def pretrained(seed=None):
     ],
 )
 def test_the_default_rewinds_only_a_pretrained_start(build, arguments, method):
-    recipe = replace(QUICK, build=build)
+    recipe = replace(QUICK, build=build, epochs=16, metric=lambda *_: 1.0)  # so that no repair seems harmful
     assert neural.unlearn(recipe.fit(points(30)), points(30), 3, recipe=recipe, **arguments).method == method
 
 
@@ -231,7 +231,7 @@ def test_rewind_keeps_that_share_of_the_training_and_repairs_as_the_recipe_train
     torch.testing.assert_close(still.model[0].weight, start + (model[0].weight - start) / 4)
     assert len(still.history) == 7
     named = neural.unlearn(model, points(), 3, method="rewind", recipe=recipe, lr=recipe.lr, epochs=7)
-    assert digest(named.model) == digest(neural.unlearn(model, points(), 3, recipe=recipe).model)
+    assert digest(named.model) == digest(neural.unlearn(model, points(), 3, method="rewind", recipe=recipe).model)
 
 
 def test_a_features_row_depends_on_no_other_record():

@@ -111,18 +111,21 @@ def widened(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def deterministic(threads: int) -> Iterator[None]:
-    """Kernels that give the same bits every time. Their sums depend on the number of threads."""
+def deterministic(threads: int, strict: bool = True) -> Iterator[None]:
+    """Kernels that give the same bits every time. Their sums depend on the number of threads.
+
+    An operation that has no such kernel raises or, unless `strict`, warns.
+    """
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     with _TURN:
-        strict = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
+        modes = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
         before, tuning = torch.get_num_threads(), torch.backends.cudnn.benchmark
         try:
-            torch.use_deterministic_algorithms(True)
+            torch.use_deterministic_algorithms(True, warn_only=not strict)
             torch.backends.cudnn.benchmark = False
             torch.set_num_threads(threads)
             yield
         finally:
-            torch.use_deterministic_algorithms(strict[0], warn_only=strict[1])
+            torch.use_deterministic_algorithms(modes[0], warn_only=modes[1])
             torch.backends.cudnn.benchmark = tuning
             torch.set_num_threads(before)

@@ -28,6 +28,8 @@ class Result:
         The figures of each epoch or other step.
     metric : str
         "accuracy", from 0 to 1; "F1" for several labels; "R²" for a regression; or the name of your own.
+    notices : list of str
+        What `unlearn` also gave to the logger, such as why a repair gave way to a retrain.
     """
 
     model: nn.Module = field(repr=False)
@@ -39,7 +41,8 @@ class Result:
     after: dict[str, Any]
     history: list[dict[str, Any]] = field(repr=False)
     metric: str = "accuracy"
+    notices: list[str] = field(default_factory=list, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """All but the model, as JSON values."""
-        return {one.name: getattr(self, one.name) for one in fields(self)[1:]}
+        """All but the model and the notices, as JSON values."""
+        return {one.name: getattr(self, one.name) for one in fields(self)[1:-1]}

@@ -13,17 +13,21 @@ from delible.messages import listed, notify
 from delible.neural.data.samples import is_like_an_id
 from delible.neural.isolation import seeded
 
-POSITIONS, GIVEN, KEY = "positions", "ids", "key "
+POSITIONS, GIVEN, KEY, NAMES = "positions", "ids", "key ", "the names in "
 
 
 class Owners(NamedTuple):
     ids: list[str]  # one for each record
-    source: str  # POSITIONS, GIVEN, or KEY and the key's name
+    source: str  # POSITIONS; GIVEN; or a key's name after KEY or, if it is a ClassLabel, after NAMES
 
     def are(self, people: Iterable[str]) -> np.ndarray:
         """Which records are these people's."""
         wanted = set(people)
         return np.array([id_ in wanted for id_ in self.ids], bool)
+
+    def of(self, records: np.ndarray) -> list[str]:
+        """The people who have these records."""
+        return sorted({self.ids[at] for at in np.flatnonzero(records)})
 
 
 def owners_of(dataset: Any, ids: Any = None) -> Owners:
@@ -32,7 +36,7 @@ def owners_of(dataset: Any, ids: Any = None) -> Owners:
     own = listed_ids(dataset) if ids is None else ids
     keys = keys_of(dataset) if own is None or isinstance(own, str) else []
     if keys and (key := "id" if own is None else own) in keys:
-        return Owners(as_ids(column(dataset, key)), KEY + key)
+        return Owners(as_ids(column(dataset, key)), (NAMES if class_names(dataset, key) else KEY) + key)
     if own is None:
         if likely := [key for key in keys if is_like_an_id(key)]:
             notify(f"Ids are read as positions, though the samples have {listed(likely)}. Name it as the ids' key.")
@@ -51,6 +55,8 @@ def ids_of(dataset: Any, ids: Any = None) -> list[str]:
 
 
 def as_ids(ids: Any) -> list[str]:
+    if names := getattr(getattr(ids, "features", None), "names", None):  # a Hugging Face dataset's own column
+        ids = named(list(ids), names)
     if isinstance(ids, list | tuple | set):  # iterating over a tensor gives tensors, which hash by identity
         ids = [one.item() if isinstance(one, Tensor) and one.numel() == 1 else one for one in ids]
     return id_list(ids)
@@ -66,16 +72,32 @@ def keys_of(dataset: Any) -> list[str]:
     """The samples' keys, and any column of a Hugging Face dataset that its format hides."""
     if not len(dataset):
         return []
-    if isinstance(dataset, Subset) and hasattr(dataset.dataset, "column_names"):
+    if isinstance(dataset, Subset):
         return keys_of(dataset.dataset)
     with seeded(0):
         first = dataset[0]
     return list(dict.fromkeys([*(first if isinstance(first, Mapping) else ()), *getattr(dataset, "column_names", ())]))
 
 
+def class_names(dataset: Any, key: str) -> list[str] | None:
+    """If the column is a Hugging Face ClassLabel, which holds their places."""
+    if isinstance(dataset, Subset):
+        return class_names(dataset.dataset, key)
+    return getattr(dataset.features.get(key), "names", None) if hasattr(dataset, "column_names") else None
+
+
+def named(codes: list[Any], names: list[str] | None) -> list[Any]:
+    """A negative code is a blank."""
+    return [None if code is None or code < 0 else names[code] for code in codes] if names else codes
+
+
 def column(dataset: Any, key: str) -> list[Any]:
-    if isinstance(dataset, Subset) and hasattr(dataset.dataset, "column_names"):
-        whole = column(dataset.dataset, key)
+    return named(stored_column(dataset, key), class_names(dataset, key))
+
+
+def stored_column(dataset: Any, key: str) -> list[Any]:
+    if isinstance(dataset, Subset):
+        whole = stored_column(dataset.dataset, key)
         return [whole[int(position)] for position in dataset.indices]
     if key in getattr(dataset, "column_names", ()):
         return dataset.with_format("arrow")[key].to_pylist()

@@ -17,6 +17,7 @@ from torch.utils.data import Dataset
 from delible.errors import InputError
 from delible.exact.ids import id_list
 from delible.messages import listed, notify
+from delible.neural.data.ids import named
 from delible.neural.training.resumable import PathLike
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
@@ -145,14 +146,15 @@ class ParquetImages(_Images):
         if not pa.types.is_integer(table[label].type) or table[label].null_count or self._bytes.null_count:
             raise InputError(f"In {files[0]}, every row needs an image's bytes and an integer {label!r}.")
         self.labels = table[label].to_pylist()
-        if id or "id" in table.column_names:
-            self.ids = id_list(table[id or "id"])
+        metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+        features, self._is_numbered = metadata.get("info", {}).get("features", {}), False
+        if (key := id or "id") in table.column_names:
+            names = features.get(key, {}).get("names")
+            self.ids = id_list(named(table[key].to_pylist(), names) if names else table[key])
         else:
-            names = fields["image.path"].to_pylist() if "image.path" in fields.column_names else [None]
-            self.ids = id_list(names if all(names) and len(set(names)) == len(names) else range(len(table)))
-        features = (
-            json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        )
+            named_as = fields["image.path"].to_pylist() if "image.path" in fields.column_names else [""]
+            self._is_numbered = not all(named_as) or len(set(named_as)) < len(named_as)
+            self.ids = id_list(range(len(table)) if self._is_numbered else named_as)
         self.classes = features.get(label, {}).get("names") or [str(n) for n in range(max(self.labels, default=-1) + 1)]
 
     def __getitem__(self, index: int) -> tuple[Any, int]:

@@ -2,7 +2,7 @@
 
 from delible.errors import InputError
 from delible.neural.job import Job
-from delible.neural.training.recipe import follow, new_model
+from delible.neural.training.recipe import follow_repeatably, new_model
 from delible.neural.training.starts import check_untrained, weights_of
 
 
@@ -14,4 +14,4 @@ def retrain(job: Job) -> None:
     if any(weight.data_ptr() in theirs for weight in weights_of(job.model).values() if weight.requires_grad):
         raise InputError("The recipe's build returned the trained model's own weights. It must make new ones.")
     check_untrained(weights_of(job.model), job.original)
-    follow(job.recipe, job.run, job.retained)
+    follow_repeatably(job.recipe, job.run, job.retained)

@@ -10,7 +10,7 @@ from delible.neural.job import Job
 from delible.neural.training.recipe import Recipe, follow, plan_of
 from delible.neural.training.starts import start_of, weights_of
 
-_SHARE = 0.35  # of the recipe's epochs
+SHARE = 0.35  # of the recipe's epochs
 
 
 def rewind(job: Job, *, factor: float = 0.15, epochs: float | None = None, lr: float | None = None) -> None:
@@ -26,7 +26,7 @@ def rewind(job: Job, *, factor: float = 0.15, epochs: float | None = None, lr: f
         follow(recipe, job.run, job.retained)
         return
     job.train(
-        _SHARE * recipe.epochs if epochs is None else epochs,
+        SHARE * recipe.epochs if epochs is None else epochs,
         recipe.lr if lr is None else lr,
         keep=plan_of(recipe).objective,
         optimizer=recipe.optimizer,

@@ -14,9 +14,10 @@ from torch.utils.data import Subset
 
 from delible.checks import check_amount, check_count
 from delible.errors import InputError
+from delible.messages import notify
 from delible.neural.data.examples import Examples
 from delible.neural.data.samples import Collate
-from delible.neural.isolation import derive_seed, seeded
+from delible.neural.isolation import derive_seed, deterministic, seeded
 from delible.neural.training.calling import check_model
 from delible.neural.training.loop import Plan
 from delible.neural.training.losses import EntropyRegularizedLoss, Loss, Metric, own_loss
@@ -87,8 +88,10 @@ class Recipe:
 
         `checkpoint` is a file that holds each epoch's state until the end, so that the same call can resume.
         """
+        return self._fit(examples_of(dataset, self), seed, checkpoint)
+
+    def _fit(self, records: Examples, seed: int, checkpoint: PathLike | None) -> nn.Module:
         check_count("seed", seed, 0)
-        records = examples_of(dataset, self)
         if not len(records):
             raise InputError("The dataset is empty.")
         with seeded(0):
@@ -97,9 +100,9 @@ class Recipe:
             run = ResumableRun(
                 model, seed, checkpoint, lambda: [describe(self), digest_of(model.state_dict()), records.digest()]
             )
-            follow(self, run, records)
+            follow_repeatably(self, run, records)
         run.finish()
-        return model.eval()
+        return run.model.eval()
 
 
 def check_functions(**functions: Any) -> None:
@@ -153,8 +156,25 @@ class _Watched(Subset[Any]):
         return self._indices
 
 
+def follow_repeatably(recipe: Recipe, run: ResumableRun, records: Examples) -> None:
+    """Train the run's model, which is new, so that the same call gives the same bits."""
+    try:
+        with deterministic(torch.get_num_threads()):
+            return follow(recipe, run, records)
+    except RuntimeError as error:
+        operation, found, _ = str(error).partition(" does not have a deterministic implementation")
+        if not found:
+            raise
+    notify(
+        f"torch has no repeatable kernel for {operation.split()[-1]}. The model depends only on the records that it is "
+        "trained on, but training it again may give other bits."
+    )
+    run.model, run.history = new_model(recipe, run.seed), []
+    with deterministic(torch.get_num_threads(), strict=False):
+        follow(recipe, run, records)
+
+
 def follow(recipe: Recipe, run: ResumableRun, records: Examples) -> None:
-    """Train the run's model, which is new."""
 
     def own_loop() -> dict[str, Any]:
         assert recipe.train

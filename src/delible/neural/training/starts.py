@@ -63,6 +63,14 @@ def redrawn(recipe: Recipe, seed: int) -> Weights:
     return weights_of(new_model(replace(recipe, build=build), derive_seed(seed, "redrawn")))
 
 
+def can_retrain(recipe: Recipe, model: nn.Module, records: Examples) -> bool:
+    try:
+        start_of(recipe, 0, model, records)
+    except InputError:
+        return False
+    return True
+
+
 def is_pretrained(recipe: Recipe, model: nn.Module) -> bool:
     """Whether a fair share of the start's weights do not depend on the seed, so that they were loaded."""
     try:

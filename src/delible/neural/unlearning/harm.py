@@ -91,7 +91,7 @@ def warn_if_unmoved(task: Task, old: nn.Module, new: nn.Module, before: Outputs,
             f"The model hardly moved: its weights by {moved:.2%}, and its predictions for the forgotten records by "
             f"{shift:.2%}. It has probably forgotten nothing. Try stronger options or another method.",
             HardlyMovedWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

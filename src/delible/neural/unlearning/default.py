@@ -1,0 +1,99 @@
+"""What `unlearn` does when no method is named: a retrain if that is cheap, and else a repair that must do no harm."""
+
+from functools import partial
+from pathlib import Path
+
+from torch import nn
+
+from delible.errors import TrainingError
+from delible.messages import notify, setting
+from delible.neural.data.examples import Examples
+from delible.neural.job import Job
+from delible.neural.methods.rewind import SHARE
+from delible.neural.training.recipe import Recipe
+from delible.neural.training.resumable import PathLike, Row
+from delible.neural.training.starts import can_retrain, is_pretrained
+from delible.neural.unlearning.trial import Choice, Made, Trial
+
+_DROP = 0.02  # of the metric or, if that is beyond ±1, of its size
+_WORTH = 1.5  # repairs that an exact result may cost
+_LEAST = 3.0  # epochs, since a shorter repair does not win back what rewinding takes away
+
+
+def defaults(recipe: Recipe | None, model: nn.Module, records: Examples) -> list[Choice]:
+    """In the order to try them. Costs are counted in epochs, so that the choice does not depend on the machine."""
+    repair, retrain = Choice.of("shrink", {}), Choice.of("retrain", {})
+    if recipe is None or not can_retrain(recipe, model, records):
+        return [repair]
+    if is_pretrained(recipe, model):
+        if recipe.train and recipe.lr == Recipe.lr:  # its rate is unknown, so a repair would be a whole run too
+            return [retrain]
+        repair = Choice.of("rewind", {"epochs": max(_LEAST, SHARE * recipe.epochs)})
+    return [retrain, repair] if recipe.epochs <= _WORTH * repair.options["epochs"] else [repair, retrain]
+
+
+def first_harmless(trial: Trial, choices: list[Choice], checkpoint: PathLike | None) -> Made:
+    """Each choice has its own checkpoint, so that a resumed call passes quickly over one that failed."""
+    paths = [None if checkpoint is None else Path(f"{checkpoint}{end}") for end in ("", ".2")]
+    faults, history = list[str](), list[Row]()
+    for choice, path in zip(choices, paths, strict=False):
+        if faults:
+            notify(f"{faults[-1]} Trying {choice.method.__name__} instead.")
+        try:
+            made = trial.run(choice, path, partial(_repair_for_longer, trial, choice))
+        except TrainingError as error:
+            faults, history = [*faults, str(error)], error.history
+            continue
+        if _is_harmless(trial, made):
+            _delete(paths)
+            return made
+        faults, history = [*faults, _fall(trial, choice, made.now[trial.judged])], made.run.history
+    _delete(paths)
+    advice = (
+        f"If the recipe is the one that the model was trained by, give {setting('method', 'retrain')} to accept that."
+        if any(one.is_exact for one in choices)
+        else f"Give the recipe that builds and trains this model, for a retrain, or name a {setting('method')}."
+    )
+    raise TrainingError(" ".join([*faults, advice]), history)
+
+
+def _floor(trial: Trial, name: str) -> float:
+    was = trial.standard if name == trial.judged and trial.budget is None else trial.was[name]
+    return was - (_DROP * max(1, abs(was)) if trial.budget is None else trial.budget) - 1e-12
+
+
+def _repair_for_longer(trial: Trial, choice: Choice, job: Job) -> None:
+    """The decision is a step, so that a resumed run makes the same one."""
+    if choice.is_exact:
+        return
+    if trial.judged == "retained":
+        job.run.step(lambda: {"retained_accuracy": trial.measure(job.model)}, changes=False)
+    reached = job.run.history[-1][f"{trial.judged}_accuracy"]
+    if reached < _floor(trial, trial.judged):
+        notify(f"{_fall(trial, choice, reached)} Repairing for longer.")
+        choice.method(job, **choice.options | {"factor": 1.0})
+
+
+def _is_harmless(trial: Trial, made: Made) -> bool:
+    if trial.budget is not None or made.now[trial.judged] >= _floor(trial, trial.judged):
+        return True
+    if not made.choice.is_exact or made.now["retained"] < _floor(trial, "retained"):
+        return False
+    notify(
+        f"{_fall(trial, made.choice, made.now['holdout'])} It fits the retained records as well as the original did, "
+        "so that is what the recipe makes without the forgotten ones."
+    )
+    return True
+
+
+def _fall(trial: Trial, choice: Choice, reached: float) -> str:
+    name, was = trial.judged, trial.standard
+    return (
+        f"With {choice.method.__name__}, the {trial.task.metric_name} on the {name} records fell from {was:.3g} to "
+        f"{reached:.3g}."
+    )
+
+
+def _delete(checkpoints: list[Path | None]) -> None:
+    for path in filter(None, checkpoints):
+        path.unlink(missing_ok=True)
