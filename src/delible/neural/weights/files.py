@@ -3,6 +3,7 @@
 import pickle
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,13 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 import delible
-from delible.disk import json_bytes, output, timestamp
+from delible.disk import json_bytes, output, read_json, timestamp
 from delible.errors import InputError
 from delible.messages import listed
 from delible.neural.training.calling import check_model
 from delible.neural.training.resumable import PathLike
 from delible.neural.training.states import digest_of, from_tensors, read_state, state_bytes, state_of
-from delible.neural.weights import model_folders
+from delible.neural.weights import adapters, model_folders
 from delible.neural.weights.erased import Erased
 
 FORMAT = 2
@@ -59,9 +60,12 @@ def write(model: nn.Module, path: Path, made: Mapping[str, Any], beside: Callabl
         "digest": None,
         "made": dict(made) | ({"so_far": erased._asdict()} if erased.by else {}),
     }
+    adapters.remark_on_idle(model)
     if is_folder(model, path):
         return model_folders.write(model, path, record, beside)
-    record["digest"] = digest_of(state := state_of(model))
+    idle = adapters.idle_weights(model)
+    state = {name: one for name, one in state_of(model).items() if _WRAPPERS.sub("", name) not in idle}
+    record["digest"] = digest_of(state)
     with output(f"{path}.json") as copy, output(path) as stream:
         stream.write(state_bytes(state, record))
         copy.write(json_bytes(record))
@@ -81,12 +85,25 @@ def load_weights(model: nn.Module, path: PathLike) -> dict[str, Any]:
         model_folders.load(model, path, partial(_check_fit, path))
     else:
         state, record = _read(path)
-        own = model.state_dict(keep_vars=True)
-        _check_fit(path, own, state := _renamed(own, state))
+        own, idle = model.state_dict(keep_vars=True), adapters.idle_weights(model)
+        state = {name: one for name, one in own.items() if _WRAPPERS.sub("", name) in idle} | _renamed(own, state)
+        _check_fit(path, own, state)
         model.load_state_dict({**own, **state})
         record = record or _record_beside(path)
     Erased.read(record.get("made", {}).get("so_far")).mark(model)
     return record
+
+
+def erased_beside(path: Path) -> Erased:
+    """Whom the weights here have forgotten, if there are any. A file's record outlasts it, in the copy."""
+    record, copy = model_folders.read_record(path) if path.is_dir() else {}, Path(f"{path}.json")
+    if path.is_file():
+        with suppress(InputError):
+            record = read_state(path)[1] or _record_beside(path)
+    if not record and copy.is_file():
+        with suppress(InputError):
+            record = read_json(copy, "weights", FORMAT)
+    return Erased.read(record.get("made", {}).get("so_far"))
 
 
 def _record_beside(path: Path) -> dict[str, Any]:

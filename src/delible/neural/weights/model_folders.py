@@ -14,9 +14,9 @@ from delible.errors import InputError
 from delible.messages import listed
 from delible.neural.isolation import seeded, unwrapped
 from delible.neural.training.states import State, digest_of, read_state
+from delible.neural.weights import adapters
 
 RECORD = "delible.json"
-_ADAPTER = "adapter_config.json"
 #: What a folder needs beside its weights. A trainer's checkpoints have not forgotten, so they stay behind.
 _COMPANIONS = ("tokenizer*", "vocab.*", "merges.txt", "*.model", "*_tokens*.json", "*processor_config.json", "*.jinja")
 #: Settings that change what weights of the same shapes compute.
@@ -42,7 +42,8 @@ def write(model: nn.Module, folder: Path, record: dict[str, Any], beside: Callab
     with tempfile.TemporaryDirectory(".draft", ".", folder.resolve().parent) as staging:
         (draft := Path(staging, "new")).mkdir(0o700)
         beside(draft)
-        unwrapped(model).save_pretrained(draft)  # type: ignore[operator]
+        inner: Any = unwrapped(model)
+        adapters.save(inner, draft) if hasattr(inner, "get_base_model") else inner.save_pretrained(draft)
         record = record | {"digest": digest(draft), "files": sorted(path.name for path in draft.iterdir())}
         (draft / RECORD).write_bytes(json_bytes(record))
         if folder.exists():
@@ -77,8 +78,8 @@ def load(model: nn.Module, folder: Path, check: Callable[[State, State], None]) 
     inner: Any = unwrapped(model)
     if not has_folder_form(model):
         raise InputError(f"{folder} is a folder, but the model is not a Hugging Face one. Name the weights' file.")
-    if not (is_adapter := (folder / _ADAPTER).is_file()) and not (folder / "config.json").is_file():
-        raise InputError(f"{folder} is not a save_pretrained folder: it has no config.json or {_ADAPTER}.")
+    if not (is_adapter := (folder / adapters.CONFIG).is_file()) and not (folder / "config.json").is_file():
+        raise InputError(f"{folder} is not a save_pretrained folder: it has no config.json or {adapters.CONFIG}.")
     if is_adapter != hasattr(inner, "get_base_model"):
         kinds = ("an adapter", "has none") if is_adapter else ("a whole model", "is a PeftModel")
         raise InputError(f"{folder} holds {kinds[0]}, but the model {kinds[1]}. Build it as it was trained.")
@@ -91,17 +92,8 @@ def _check_settings(folder: Path, saved: dict[str, Any], config: Any, names: tup
 
 
 def _load_adapter(model: Any, folder: Path, check: Callable[[State, State], None]) -> None:
-    import peft
-
-    _check_settings(folder, _read_json(folder / _ADAPTER), model.active_peft_config, _ADAPTER_SETTINGS)
-    if not (folder / "adapter_model.safetensors").is_file():
-        raise InputError(f"{folder} has no adapter_model.safetensors.")
-    saved, adapter = read_state(folder / "adapter_model.safetensors")[0], {"adapter_name": model.active_adapter}
-    own = peft.get_peft_model_state_dict(model, save_embedding_layers=False, **adapter)
-    if saved.keys() - own.keys():
-        own = peft.get_peft_model_state_dict(model, save_embedding_layers=True, **adapter)
-    check(own, saved)
-    peft.set_peft_model_state_dict(model, saved, **adapter)
+    _check_settings(folder, _read_json(folder / adapters.CONFIG), model.active_peft_config, _ADAPTER_SETTINGS)
+    adapters.load(model, folder, check)
 
 
 def _load_whole(model: Any, folder: Path, check: Callable[[State, State], None]) -> None:
