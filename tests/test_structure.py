@@ -13,7 +13,7 @@ from delible.compute import jit
 SOURCE = Path(delible.__file__).parent
 LAYERS = [
     ["checks", "disk", "errors", "messages", "progress", "__version__"],
-    ["compute"],
+    ["compute", "extras"],
     ["exact"],
     ["base", "readers"],
     ["cluster", "forest", "linear", "sharded", "table", "audit", "evidence"],

@@ -47,7 +47,7 @@ def forget(
     return result, texts.forgotten(result, no_bar)
 
 
-@shared.on_store("id", "reading", "scheduler", "memory")
+@shared.on_store("id", "encoder", "reading", "scheduler", "memory")
 def add(
     store: shared.StoreDir,
     data: shared.Data,
@@ -64,7 +64,7 @@ def add(
     return result, texts.added(result)
 
 
-@shared.on_store("id", "reading", "scheduler", "memory")
+@shared.on_store("id", "encoder", "reading", "scheduler", "memory")
 def update(
     store: shared.StoreDir,
     data: shared.Data,

@@ -19,6 +19,7 @@ def _settings(
     id: Annotated[str | None, Option(metavar="COLUMN", help="Whose each row is. Default: row numbers from 1.")] = None,
     k: Annotated[int | None, Option("-k", metavar="N", help="The number of segments.")] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="Predict this column, in place of segments.")] = None,
+    text: Annotated[str | None, Option(metavar="COLUMN", help="Free text, for --encoder. It is not stored.")] = None,
     algorithm: Annotated[
         str | None,
         Option(metavar="NAME", help="kmeans (default), quantized or divide; forest (default), linear or lightgbm."),
@@ -51,7 +52,7 @@ def _settings(
     settings |= {"columns": shared.names(columns), "exclude": shared.names(exclude), "log": shared.names(log)}
     settings |= {"id": id, "k": k, "algorithm": algorithm, "seed": seed, "max_iter": max_iter, "n_init": n_init}
     settings |= {"scale": scale, "profiles": profiles, "target": target, "task": task, "options": shared.pairs(option)}
-    return settings | {"like": like}
+    return settings | {"like": like, "text": text}
 
 
 def _with_settings(command: Callable[..., Answer]) -> Any:
@@ -70,7 +71,7 @@ def _described(store: Any, context: typer.Context, skipped: int | None) -> Answe
     return shown | ({} if skipped is None else {"skipped_erased": skipped}), texts.fitted(shown)
 
 
-@shared.on_store("reading", "scheduler", "memory")
+@shared.on_store("encoder", "reading", "scheduler", "memory")
 @_with_settings
 def fit(
     context: typer.Context,
@@ -89,7 +90,7 @@ def fit(
     return _described(made, context, made._skipped)
 
 
-@shared.on_store("reading", "scheduler", "memory")
+@shared.on_store("encoder", "reading", "scheduler", "memory")
 @_with_settings
 def refit(
     context: typer.Context,

@@ -28,6 +28,9 @@ Data = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 OtherId = Annotated[str | None, Option("--id", metavar="COLUMN", help="The id column, if not named as the store's.")]
 SkipBlankIds = Annotated[bool, Option("--skip-blank-ids", help="Leave out rows with no id, instead of stopping.")]
+Encoder = Annotated[
+    str | None, Option(metavar="NAME|DIR", help="The Hugging Face model that makes features of the text column.")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, or on a 'local' one.")]
 Memory = Annotated[float, Option(metavar="GB", help="What rows may take. Larger tables are streamed.")]
 
@@ -49,6 +52,7 @@ _READING = {
 _SHARED: dict[str, dict[str, tuple[Any, Any]]] = {
     "id": {"id": (OtherId, None)},
     "reading": {"skip_blank_ids": (SkipBlankIds, False)} | {name: (one, None) for name, one in _READING.items()},
+    "encoder": {"encoder": (Encoder, None)},
     "scheduler": {"scheduler": (Scheduler, None)},
     "memory": {"memory": (Memory, 1)},
 }

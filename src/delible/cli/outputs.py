@@ -11,7 +11,7 @@ from delible.cli.console import Answer
 from delible.messages import counted
 
 
-@shared.on_store("id", "reading", "scheduler", "memory")
+@shared.on_store("id", "encoder", "reading", "scheduler", "memory")
 def predict(
     store: Annotated[
         Any, Argument(metavar="DIR", parser=Path, help="The store's folder, or the file that export wrote.")

@@ -20,6 +20,7 @@ from delible.evidence.receipts import read_receipts
 from delible.evidence.register import REGISTER, Register, find_register
 from delible.evidence.remedies import Remedies
 from delible.evidence.watch import Watch
+from delible.extras import needing_torch
 from delible.folder.discovery import discover, is_one_store
 from delible.folder.folder import Folder
 from delible.folder.handle import MEMORY, check_output, check_text, noticing
@@ -44,7 +45,7 @@ from delible.store.describe.shifts import Limits
 from delible.store.files.layout import StoreFolder
 from delible.store.files.opened import Served
 from delible.store.files.snapshot import Snapshot
-from delible.store.records.source import Source
+from delible.store.records.source import Encoders, Source
 from delible.store.records.table import Resources
 from delible.store.verbs.add import add
 from delible.store.verbs.export import export, load_export
@@ -70,6 +71,7 @@ _SETTINGS = (
     "target",
     "task",
     "options",
+    "text",
 )
 
 
@@ -141,6 +143,8 @@ class Store(RegisterVerbs):
         target: str | None = None,
         task: str | None = None,
         options: Mapping[str, Any] | None = None,
+        text: str | None = None,
+        encoder: PathLike | None = None,
     ) -> Self:
         """Fit a model to a table, and keep the model and its records in a new or empty folder.
 
@@ -184,10 +188,17 @@ class Store(RegisterVerbs):
             By default a target of two values or of text is a classification.
         options : dict
             The settings of a model with a target, such as `{"n_estimators": 50}`.
+        text, encoder : str
+            A column of free text, and the name or folder of the Hugging Face model that makes features of it. The store
+            keeps those, and not the text. With a target, the algorithm is then "linear" by default. The other verbs
+            that take data take `encoder` too, for a copy of the same model in another place.
         """
         given, store = _given(locals()), cls(path, scheduler=scheduler, memory=memory)
         StoreFolder(store.path).refuse_occupied()
-        chosen, source = Chosen.of(given) if like is None else None, Source(data, id, skip_blank_ids, reading)
+        chosen, source = (
+            Chosen.of(given) if like is None else None,
+            Source(data, id, skip_blank_ids, reading, _encoders(encoder)),
+        )
         with store._folder() as folder:
             other = None if chosen else _served(like or "", folder.resources)
             store._skipped = create(folder, source, chosen or cast(Served, other))
@@ -216,13 +227,15 @@ class Store(RegisterVerbs):
         target: str | None = None,
         task: str | None = None,
         options: Mapping[str, Any] | None = None,
+        text: str | None = None,
+        encoder: PathLike | None = None,
     ) -> dict[str, Any]:
         """Fit again with other settings or data, all or nothing, under the same log and key. The barred are left out.
 
         The keywords are those of `create`, and a setting that is not given stays. With `data` the columns are chosen
         again, as at a fit. Without it the stored records are used, and must fit in memory.
         """
-        given, source = _given(locals()), Source(data, id, skip_blank_ids, reading)
+        given, source = _given(locals()), Source(data, id, skip_blank_ids, reading, _encoders(encoder))
         with self._changing() as (folder, store):
             other = None if like is None else _served(like, folder.resources).snapshot.settings
             return refit(store.transaction, source, given, other, partial(_guard_of, folder, store))
@@ -294,13 +307,14 @@ class Store(RegisterVerbs):
         readmit: bool = False,
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
+        encoder: PathLike | None = None,
     ) -> dict[str, Any]:
         """Add rows, all or nothing. Erased people are refused or, under a register, left out; unless `readmit`.
 
         `id` is the data's id column, if that is not named as the store's.
         """
         self._one()
-        source = Source(data, id, skip_blank_ids, reading)
+        source = Source(data, id, skip_blank_ids, reading, _encoders(encoder))
         with self._folder() as folder:
             heed_register(folder)
             with (store := folder.stores[0]).locked():
@@ -324,6 +338,7 @@ class Store(RegisterVerbs):
         dry_run: bool = False,
         max_dropped: float | None = None,
         max_shift: float | None = None,
+        encoder: PathLike | None = None,
     ) -> dict[str, Any]:
         """Give each person in the data exactly those rows, all or nothing. Erased people are skipped and counted.
 
@@ -331,7 +346,7 @@ class Store(RegisterVerbs):
         a broken export, it refuses to drop more than the share `max_dropped` of the people, or to move a column by more
         than `max_shift` standard deviations. A `dry_run` gives the counts, notices and refusals, and changes nothing.
         """
-        limits, source = Limits(max_dropped, max_shift), Source(data, id, skip_blank_ids, reading)
+        limits, source = Limits(max_dropped, max_shift), Source(data, id, skip_blank_ids, reading, _encoders(encoder))
         with self._changing() as (folder, store):
             old, incoming = _read_for(store, source)
             return update(
@@ -367,6 +382,7 @@ class Store(RegisterVerbs):
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
         skip_erased: bool = False,
+        encoder: PathLike | None = None,
     ) -> Any:
         """Each row's id and its `cluster` or `prediction`: of `data` in its order, or of the stored records in theirs.
 
@@ -375,7 +391,7 @@ class Store(RegisterVerbs):
         `skip_erased` leaves out the rows of barred people; under a register, it waits for that.
         """
         check_output(output, data, table=True)
-        source = Source(data, id, skip_blank_ids, reading)
+        source = Source(data, id, skip_blank_ids, reading, _encoders(encoder))
         if os.path.isfile(self.path):
             predictor, guard = load_export(self.path), Guard()
             if data is None:
@@ -537,6 +553,12 @@ class Store(RegisterVerbs):
                 return exported
         with self._opened() as (transaction, snapshot):
             return export(snapshot, output, transaction.resources)
+
+
+def _encoders(named: PathLike | None) -> Encoders:
+    return Encoders(
+        lambda name: needing_torch("neural.encoders").open_encoder(name), None if named is None else str(named)
+    )
 
 
 def _read_for(store: StoreMember, source: Source) -> tuple[Snapshot, Incoming]:

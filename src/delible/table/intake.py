@@ -1,6 +1,6 @@
 """The whole way from the user's sources to checked records: open, survey, infer, read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -12,7 +12,7 @@ from delible.compute.executors import Executor
 from delible.errors import InputError
 from delible.messages import counted, listed, log, notify, quoted, setting
 from delible.readers import limits
-from delible.readers.chunk import Header, Loaded, Piece
+from delible.readers.chunk import Chunk, Header, Loaded, Piece
 from delible.readers.files import File
 from delible.readers.frames import Rows
 from delible.readers.reading import Reading
@@ -37,6 +37,7 @@ class Choices:
     kinds: Mapping[str, str] = field(default_factory=dict)
     target: str | None = None
     task: str | None = None  # one of `TASKS`, or None to infer it
+    text: str | None = None  # the column for an encoder
 
     def __post_init__(self) -> None:
         if self.task is not None and self.task not in TASKS:
@@ -98,6 +99,11 @@ class Intake:
     def has_column(self, name: str) -> bool:
         """Whether any source has it. Data without rows lacks nothing."""
         return not self.headers or any(header.find(name) for header in self.headers)
+
+    def transform(self, change: Callable[[Chunk], Chunk]) -> None:
+        """Read everything now, and keep what `change` makes of it in memory."""
+        self._pieces = [Loaded(change(chunk)) for piece in self._pieces for chunk in piece.chunks()]
+        self.headers = list(dict.fromkeys(piece.header for piece in self._pieces))
 
     def infer(self, id_column: str | None, choices: Choices, skip_blank_ids: bool) -> Incoming:
         """Read with a schema that is inferred from all the rows."""

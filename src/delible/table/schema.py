@@ -9,6 +9,7 @@ import pyarrow as pa
 from delible.exact.ids import TEXT
 from delible.readers.cells import TYPES
 from delible.readers.chunk import name_order
+from delible.table.encoded import EncodedText
 
 KINDS = tuple(TYPES)
 #: A code is a category that is never taken for a blank, such as a region NA.
@@ -26,11 +27,13 @@ class Schema:
     target: str | None = None  # the column to predict, which is stored like any other
     target_form: str | None = None  # one of `TARGET_FORMS`
     marks: bool = False  # whether `MARKS` are blanks among categories too
+    text: EncodedText | None = None  # the data's column from which some of these are made
 
     @cached_property
     def inputs(self) -> "Schema":
         """Without the target: what a prediction needs."""
-        return Schema(self.id, {name: kind for name, kind in self.kinds.items() if name != self.target}, self.logged)
+        kinds = {name: kind for name, kind in self.kinds.items() if name != self.target}
+        return Schema(self.id, kinds, self.logged, text=self.text)
 
     @cached_property
     def sets(self) -> list[str]:
@@ -62,10 +65,11 @@ class Schema:
         saved: dict[str, Any] = {"id": self.id}
         saved["columns"] = [{"name": name, "kind": kind} for name, kind in self.kinds.items()]
         optional = {"logged": list(self.logged), "target": self.target, "target_form": self.target_form}
-        return saved | {name: one for name, one in (optional | {"marks": self.marks}).items() if one}
+        more = {"marks": self.marks, "text": self.text and self.text._asdict()}
+        return saved | {name: one for name, one in (optional | more).items() if one}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Schema":
         kinds = {column["name"]: column["kind"] for column in saved["columns"]}
         optional = {name: saved[name] for name in ("target", "target_form", "marks") if name in saved}
-        return cls(saved["id"], kinds, tuple(saved.get("logged", ())), **optional)
+        return cls(saved["id"], kinds, tuple(saved.get("logged", ())), **optional, text=EncodedText.from_dict(saved))

@@ -36,7 +36,7 @@ def describe_columns(table: Table, resources: Resources) -> dict[str, Any]:
         "log": list(schema.logged),
         "means": means,
         "rare_categories": rare_categories(table, resources),
-    }
+    } | ({"text": schema.text._asdict()} if schema.text else {})
 
 
 def in_units(kind: str, value: float | None) -> Any:

@@ -21,7 +21,7 @@ class StoreSettings:
     def format(self) -> int:
         """The earliest format of a store that can hold them."""
         schema = self.schema
-        if schema.sets or schema.marks or schema.target_form or "rules" in self.model:
+        if schema.sets or schema.marks or schema.target_form or schema.text or "rules" in self.model:
             return 3
         return 2 if self.profiles or schema.logged or self._section == "model" else 1
 
@@ -39,7 +39,8 @@ class StoreSettings:
 
         Newer rules are left out too: where one makes a difference, the records or the result show it.
         """
-        schema = replace(self.schema, marks=False, target_form=None)
+        text = self.schema.text and self.schema.text._replace(encoder="")  # its hash says which, wherever it is kept
+        schema = replace(self.schema, marks=False, target_form=None, text=text)
         model = {name: value for name, value in self.model.items() if name != "rules"}
         columns = [[name, schema.kinds[name]] for name in schema.stored]
         return replace(self, model=model).to_dict() | {"schema": schema.to_dict() | {"columns": columns}}

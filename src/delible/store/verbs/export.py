@@ -1,5 +1,6 @@
 """`export`: the model without its records, and reading it back."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from delible.store.files.snapshot import Snapshot
 from delible.store.models import family_of
 from delible.store.models.protocol import TRAILER, Predictor
 from delible.store.records.table import Resources
+from delible.table.encoded import EncodedText
 
 FORMAT = 3
 
@@ -19,6 +21,8 @@ def export(snapshot: Snapshot, path: PathLike | None, resources: Resources) -> d
     remark_on_rare(snapshot.table, resources)
     predictor = snapshot.predictor()
     exported = {"delible": "export", **predictor.to_dict(), "fingerprint": snapshot.fingerprint}
+    if text := snapshot.settings.schema.text:
+        exported |= {"format": max(3, exported["format"]), "text": text._asdict()}
     if path is not None:
         with output(path) as stream:
             stream.write(predictor.file(exported, str(path)))
@@ -33,6 +37,8 @@ def load_export(path: Path) -> Predictor:
             isinstance(name, str) for name in ("" if saved["id"] is None else saved["id"], *predictor.schema.kinds)
         ):
             raise TypeError
+        if text := EncodedText.from_dict(saved):
+            return replace(predictor, schema=replace(predictor.schema, text=text))  # type: ignore[type-var]
         return predictor
     except (KeyError, OverflowError, TypeError, ValueError):
         raise InputError(f"{path} is a damaged export. Export the store again.") from None

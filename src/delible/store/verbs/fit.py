@@ -25,7 +25,7 @@ from delible.table.encoding import SCALES
 from delible.table.intake import Choices, Incoming
 from delible.table.schema import Schema
 
-_OF_ANY_MODEL = {"algorithm", "columns", "exclude", "kinds", "task"}
+_OF_ANY_MODEL = {"algorithm", "columns", "exclude", "kinds", "task", "text"}
 _GO_WITH = {
     "algorithm": ["options"],
     "target": ["task", "options"],
@@ -45,7 +45,9 @@ class Chosen(NamedTuple):
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Chosen":
-        algorithm = given.get("algorithm", "forest" if "target" in given else "kmeans")
+        algorithm = given.get(
+            "algorithm", "kmeans" if "target" not in given else "linear" if "text" in given else "forest"
+        )
         for name, value, choices in (("algorithm", algorithm, list(FAMILIES)), ("scale", given.get("scale"), SCALES)):
             if value is not None and value not in choices:
                 raise InputError(f"The {name} is one of {', '.join(choices)}, not {value!r}.")
@@ -85,7 +87,9 @@ class Chosen(NamedTuple):
         given = self.given
         columns, target = _names(given["columns"]) if "columns" in given else None, given.get("target")
         exclude, kinds = _names(given.get("exclude", ())), given.get("kinds", {})
-        return Choices(columns, exclude, kinds, None if target is None else str(target), given.get("task"))
+        return Choices(
+            columns, exclude, kinds, None if target is None else str(target), given.get("task"), given.get("text")
+        )
 
     def settings(self, incoming: Incoming, resources: Resources) -> StoreSettings:
         given, schema = self.given, replace(incoming.schema, target=incoming.target)
@@ -198,7 +202,11 @@ def refit(
         if source.id not in (None, schema.id):
             raise InputError(f"Another {setting('id')} needs the data that has it.")
         source = Source(
-            old.table.records(resources).select([schema.id_name, *schema.kinds]), schema.id_name, False, None
+            old.table.records(resources).select([schema.id_name, *schema.kinds]),
+            schema.id_name,
+            False,
+            None,
+            source.encoders,
         )
     elif not like:
         source.id = source.id_column(schema)
