@@ -26,3 +26,7 @@ _images, _labels = torch.tensor(_digits.data / 16).float()[_order], torch.tensor
 
 train = TensorDataset(_images[:1200], _labels[:1200])
 holdout = TensorDataset(_images[1200:], _labels[1200:])
+
+# The same records with made-up ids, ten for each writer, as a folder with a register needs.
+by_writer = TensorDataset(*train.tensors)
+by_writer.ids = [f"W{number // 10}" for number in range(len(train))]

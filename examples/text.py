@@ -1,11 +1,12 @@
 """A Hugging Face text classifier: fully fine-tuned, with LoRA, or as a frozen backbone.
 
 It reads queries.csv, with the columns author, text and category, and for an audit unseen.csv, with other authors.
-It needs `pip install transformers datasets peft`.
+It needs `pip install transformers datasets peft accelerate`.
 """
 
 import csv
 import os
+import tempfile
 
 import datasets
 import transformers
@@ -59,6 +60,24 @@ def backbone():
     return transformers.AutoModel.from_pretrained(MODEL)
 
 
+def by_trainer(model, dataset):
+    """It trains on the dataset that it is given, and keeps no checkpoint, which would not forget."""
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = transformers.TrainingArguments(
+            scratch,
+            num_train_epochs=10,
+            per_device_train_batch_size=16,
+            learning_rate=3e-4,
+            save_strategy="no",
+            report_to="none",
+            disable_tqdm=True,
+        )
+        trainer = transformers.Trainer(model, arguments, _pad, dataset)
+        trainer.remove_callback(transformers.PrinterCallback)  # it would print beside a command's JSON
+        trainer.train()
+
+
 _pad = transformers.DataCollatorWithPadding(tokenizer)
 recipe = Recipe(build, epochs=10, batch_size=16, lr=3e-4, collate=_pad)
 lora = Recipe(build_with_lora, epochs=10, batch_size=16, lr=3e-3, collate=_pad)
+trainer = Recipe(build, epochs=10, batch_size=16, lr=3e-4, collate=_pad, train=by_trainer)

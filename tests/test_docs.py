@@ -57,7 +57,7 @@ def run_line(line, servers):
         assert any(re.search("Scheduler at|Registered to", said) for said in process.stderr)
     elif words[0] == "delible":
         result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
-        assert result.exit_code in ((0, 1) if words[1] == "audit" else (0,)), result.output
+        assert result.exit_code in ((0, 1) if words[1] == "audit" else (3 * ("exits with 3" in line),)), result.output
         print(result.output, end="")
     else:
         assert words[0] in ("make", "pip") or words == ["python", "examples/shop.py"]

@@ -22,6 +22,7 @@ from tests.store.support import customers, run_json
 from tests.test_docs import commands
 
 RECIPE = "from tests.neural.support import SMALL as recipe, points\ntrain, unseen = points(), points(seed=1)\n"
+RECIPE += "(people := points()).ids = [f'p{number}' for number in range(97)]\n"
 NETWORK = "mine.py:recipe --data mine.py:train"
 REQUEST = f"{NETWORK} 1 2 --weights a.safetensors"
 SESSION = [
@@ -48,6 +49,7 @@ SESSION = [
     "fit customers.csv --id id --profiles profiles.csv --store named",
     f"neural train {NETWORK} -o a.safetensors",
     f"neural unlearn {REQUEST} --holdout mine.py:unseen -o b.safetensors",
+    f"neural unlearn {REQUEST} --unseen mine.py:unseen -o b.safetensors --method shrink",
     f"neural obfuscate {NETWORK} --weights a.safetensors -o c.safetensors",
     f"neural logits {NETWORK} --weights a.safetensors -o logits.npz",
     f"neural compare {REQUEST} --unseen mine.py:unseen --methods shrink",
@@ -58,6 +60,8 @@ SESSION = [
     f"neural sisa forget {NETWORK} 1 --ensemble e",
     *(f"neural sisa {verb} {NETWORK} --ensemble e" for verb in ("add", "verify")),
     "neural sisa log --ensemble e",
+    "neural train mine.py:recipe --data mine.py:people -o all/a.safetensors",
+    *("forget all p1 --request DSR", "finish all"),
 ]
 LISTED = Path(__file__).with_name("interface.txt")
 # Arguments that may now be left out, or whose default is chosen from the others. Every earlier call acts as before.

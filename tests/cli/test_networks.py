@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from delible import neural
-from tests.neural.support import small
+from delible import Store, neural
+from delible.neural.commands.loading import open_backbone
+from tests.neural.support import points, small
 from tests.store.support import run, run_json
 
 RECIPE = """
@@ -13,7 +14,7 @@ train, unseen = points(), points(60, seed=1)
 train.ids = [f"img{number}" for number in range(97)]
 def broken():
     return 1 / 0
-from tests.neural.support import small as backbone
+from tests.neural.support import points, small as backbone
 people = [{"x": x, "label": "abc"[y], "who": f"p{at // 2}"} for at, (x, y) in enumerate(train)]
 others = people[:1:-1]
 """
@@ -68,6 +69,8 @@ def test_a_store_on_a_backbones_features_forgets_exactly(here):
         )
     assert run_json("forget", "people", "p0", "--receipt", "receipt.json")["fingerprint"] == fresh["fingerprint"]
     assert run_json("verify", "people", "--absent", "p0", "--receipt", "receipt.json")["ok"]
+    rows = neural.features(open_backbone("mine.py:backbone")[0], points())
+    assert Store("people").predict(rows[:1:-1])[1] == Store("people").predict("f.parquet")[1]
 
 
 @pytest.mark.parametrize(

@@ -154,9 +154,11 @@ def test_a_broken_link_stops_a_request_and_a_killed_fit_loses_its_rows(tmp_path,
 
 
 @pytest.mark.parametrize("sample", ["format-1", "format-2"])  # without a log, and with one
-def test_an_ensemble_is_named_as_not_reached(folder, caplog, sample):
+def test_a_released_ensemble_is_pending_if_it_holds_the_person(folder, sample):
     ensemble = shutil.copytree(Path(__file__).parents[1] / "samples" / sample / "ensemble", folder.path / "networks")
-    folder.forget("person-0001")
-    assert "Not reached, since they are networks and not stores: 'networks'" in caplog.text
+    assert folder.forget("person-0001")["complete"]
+    held = json.loads((ensemble / "sisa.json").read_text())["records"][0][0]
+    assert [one["member"] for one in folder.forget(held)["pending"]] == ["networks"]
+    assert not folder.verify()
     with pytest.raises(InputError, match="delible neural sisa"):
         Store.open(ensemble)

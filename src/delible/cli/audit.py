@@ -12,6 +12,7 @@ from delible.cli.console import Answer, table
 from delible.cli.options import Scheduler
 from delible.disk import output as writing
 from delible.errors import InputError
+from delible.extras import needing_torch
 
 ReferenceCount = Annotated[int, Option("--references", metavar="N", help="Train N models for the strongest attacks.")]
 Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep the references here, to resume or reuse them.")]
@@ -80,7 +81,9 @@ def audit(
             training = {"count": references, "cache": cache, "scheduler": scheduler}
             bench = neural.workbench(source, data, image_size, id)
             forget = neural.listed_ids(ids, ids_file, id)
-            result = bench.audit(forget, unseen, models, training, same_method, probe, settings)
+            how = {"training": training, "same_method": same_method, "probe": probe}
+            verbs = needing_torch("folder.networks.weights")
+            result = verbs.audit(bench, forget, bench.unseen(unseen), models, settings, **how)
         else:
             raise InputError("With a recipe, give --data, --unseen and --weights.")
         if page:

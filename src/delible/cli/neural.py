@@ -1,7 +1,6 @@
 """`delible neural train`, `unlearn`, `obfuscate`, `logits` and `features`."""
 
 from collections.abc import Callable, Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ from typer import Argument, Option
 
 from delible.cli.console import Answer, table
 from delible.cli.options import pairs
-from delible.errors import InputError
+from delible.extras import needing_torch
 from delible.messages import counted
 
 RecipeName = Annotated[
@@ -23,6 +22,7 @@ Data = Annotated[
 ]
 IdKey = Annotated[str | None, Option("--id", metavar="KEY", help="The key or column that says whose each record is.")]
 Request = Annotated[str | None, Option(metavar="REF", help="Your reference for the request.")]
+Receipt = Annotated[Path | None, Option(metavar="FILE", help="Write a signed receipt, as JSON.")]
 Holdout = Annotated[str | None, Option(metavar="DATA", help="Records that took no part in training.")]
 Weights = Annotated[
     Path,
@@ -39,16 +39,6 @@ IdsFile = Annotated[Path | None, Option(metavar="FILE|-", help="More ids, one a 
 MethodOptions = Annotated[
     list[str] | None, Option("--option", metavar="NAME=VALUE", help="One of the method's. May be repeated.")
 ]
-
-
-def needing_torch(module: str) -> Any:
-    """One of delible's modules that need torch, which is optional."""
-    try:
-        return import_module(f"delible.{module}")
-    except ImportError as error:
-        if error.name != "torch":
-            raise
-        raise InputError(str(error), "missing_extra") from None
 
 
 def workbench(recipe: str, data: str, image_size: int | None, id: str | None = None) -> Any:
@@ -76,8 +66,11 @@ def _lines(made: dict[str, Any]) -> Iterator[str]:
     rows = [[name, *(_figure(made[side][name], metric) for side in sides)] for name in made["after"]]
     yield from table([[metric.capitalize(), *sides], *rows], right=(1, 2))
     if "guarantee" in made:
-        caution = " It promises nothing by itself: audit the result." if made["guarantee"] == "approximate" else ""
+        unsure = made["guarantee"] == "approximate" and "audit" not in made
+        caution = " It promises nothing by itself: audit the result." * unsure
         yield f"{made['method']} ({made['guarantee']}) took {made['seconds']:.1f} s.{caution}"
+    if "audit" in made:
+        yield f"The audit's verdict is {made['audit']}."
     record = f" and {made['output']}.json" if made["output"].endswith(".safetensors") else ""
     yield f"Wrote {made['output']}{record}."
 
@@ -86,19 +79,23 @@ def train(
     recipe: RecipeName,
     data: Data,
     output: Output,
+    id: IdKey = None,
     holdout: Holdout = None,
     image_size: ImageSize = None,
     seed: Seed = 0,
 ) -> Answer:
     """Train a model by a recipe.
 
-    After a kill, the same command resumes.
+    It leaves out whom the output's folder bars, and whom any weights that it replaces had forgotten. After a kill, the
+    same command resumes.
 
     \b
     Example:
       delible neural train examples/digits.py:recipe --data examples/digits.py:train -o model.safetensors
     """
-    made = workbench(recipe, data, image_size).train(output, seed, holdout)
+    made = needing_torch("folder.networks.weights").train(
+        workbench(recipe, data, image_size, id), output, seed, holdout
+    )
     return made, _lines(made)
 
 
@@ -111,12 +108,16 @@ def unlearn(
     ids_file: IdsFile = None,
     id: IdKey = None,
     request: Request = None,
+    receipt: Receipt = None,
+    unseen: Annotated[
+        str | None, Option(metavar="DATA", help="Audit the result against these records, which took no part in it.")
+    ] = None,
     method: Annotated[
         str | None,
         Option(
             metavar="NAME",
             help="retrain (exact), rewind, shrink, finetune, neggrad, scrub, salun, ssd or obfuscate. "
-            "Default: rewind for a pretrained start, or else shrink.",
+            "Default: retrain if it is cheap, or else a repair that may lose 2 points at most.",
         ),
     ] = None,
     plan: Annotated[
@@ -138,9 +139,11 @@ def unlearn(
         --weights model.safetensors -o forgot.safetensors
     """
     common = {"method": method, "plan": plan, "max_accuracy_drop": max_accuracy_drop, "seed": seed}
-    made = workbench(recipe, data, image_size, id).unlearn(
-        weights, output, listed_ids(ids, ids_file, id), holdout, request, method_options(option), **common
+    verbs, bench = needing_torch("folder.networks.weights"), workbench(recipe, data, image_size, id)
+    erasing = verbs.Erasing(
+        weights, output, listed_ids(ids, ids_file, id), holdout, request, method_options(option), common
     )
+    made = verbs.unlearn(bench, erasing, receipt, unseen)
     return made, _lines(made)
 
 

@@ -1,4 +1,4 @@
-"""The commands of a folder's register: `init`, `status`, `link`, `readmit`, `track`, `filter` and `retire`."""
+"""The commands that only a folder with a register has."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from delible.cli import options as shared
 from delible.cli import texts
-from delible.cli.console import Answer
+from delible.cli.console import Answer, table
 from delible.messages import counted, listed
 from delible.report.wording import people
 
@@ -118,8 +118,33 @@ def filter(store: FolderDir, data: shared.Data, id: IdColumn, output: shared.Tab
 
 
 @shared.on_store("scheduler", "memory")
+def finish(
+    store: FolderDir,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="One member. Default: all.")] = None,
+    plan: Annotated[
+        Path | None, Option(metavar="FILE", help="Unlearn these weights by a plan from `neural tune`, now and later.")
+    ] = None,
+) -> Answer:
+    """Complete the requests that are pending in a folder's networks, by running their recipes.
+
+    Each is trained once for all its requests. After a kill, the same command resumes.
+
+    \b
+    Example:
+      delible finish stores
+    """
+    result = store.finish(name, plan=plan)
+    rows = [
+        [one["member"], f"{one['method']} ({one['guarantee']})", one["erased"], ", ".join(one["requests"]) or "-"]
+        for one in result["finished"]
+    ]
+    done = table([["Finished", "By", "People", "Requests"], *rows], right=(2,)) if rows else []
+    return result, [*done, *(texts.pending(result) or ["Nothing is pending."])]
+
+
+@shared.on_store("scheduler", "memory")
 def retire(store: FolderDir, name: Name) -> Answer:
-    """Delete a store or an export, or stop tracking a model. Its receipts still verify.
+    """Delete a store, a network or an export, or stop tracking a model. Its receipts still verify.
 
     \b
     Example:
@@ -129,4 +154,4 @@ def retire(store: FolderDir, name: Name) -> Answer:
     return result, [f"Retired {name}."]
 
 
-COMMANDS = [init, status, link, readmit, track, filter, retire]
+COMMANDS = [init, status, link, readmit, track, filter, finish, retire]

@@ -15,14 +15,15 @@ from delible.cli.neural import (
     Ids,
     IdsFile,
     ImageSize,
+    Receipt,
     RecipeName,
     Request,
     Seed,
     listed_ids,
-    needing_torch,
 )
 from delible.cli.options import Command, Scheduler
 from delible.errors import InputError
+from delible.extras import needing_torch
 from delible.messages import counted
 from delible.report.wording import people
 
@@ -33,8 +34,8 @@ def _bench(recipe: str, data: str, image_size: int | None, id: str | None) -> An
     return needing_torch("neural.commands.ensembles").EnsembleWorkbench(recipe, data, image_size, id)
 
 
-def _member(root: Path, bench: Any, scheduler: str | None) -> Any:
-    return needing_torch("folder.members.ensemble").EnsembleMember(root, bench, scheduler)
+def _verbs() -> Any:
+    return needing_torch("folder.networks.ensembles")
 
 
 def _lines(result: dict[str, Any], *first: str) -> Iterator[str]:
@@ -62,7 +63,7 @@ def fit(
     Example:
       delible neural sisa fit examples/digits.py:recipe --data examples/digits.py:train --ensemble digits
     """
-    result = _bench(recipe, data, image_size, id).fit(ensemble, shards, slices, seed, scheduler)
+    result = _verbs().fit(_bench(recipe, data, image_size, id), ensemble, shards, slices, seed, scheduler)
     return result, _lines(result, f"Trained {counted(shards, 'shard')} of {counted(slices, 'slice')}.")
 
 
@@ -74,7 +75,7 @@ def forget(
     ids_file: IdsFile = None,
     id: IdKey = None,
     request: Request = None,
-    receipt: Annotated[Path | None, Option(metavar="FILE", help="Write a signed receipt, as JSON.")] = None,
+    receipt: Receipt = None,
     ignore_missing: Annotated[bool, Option("--ignore-missing", help="Pass over unknown ids.")] = False,
     image_size: ImageSize = None,
     scheduler: Scheduler = None,
@@ -91,11 +92,10 @@ def forget(
     if not (wanted := listed_ids(ids, ids_file, id)):
         raise InputError("Say whom to erase: give ids, or --ids-file.")
     from delible.evidence.outputs import check_outputs
-    from delible.folder.verbs import forget as erasing
 
     check_outputs([], [], receipt)
-    member = _member(ensemble, _bench(recipe, data, image_size, id), scheduler)
-    result = erasing.forget([member], erasing.Request(list(dict.fromkeys(wanted)), request, receipt, ignore_missing))
+    asked = _verbs().Request(list(dict.fromkeys(wanted)), request, receipt, ignore_missing)
+    result = _verbs().forget(_bench(recipe, data, image_size, id), ensemble, asked, scheduler)
     del result["dry_run"]
     done = f"Erased {people(result['erased'])} ({counted(result['rows_removed'], 'record')})"
     return result, _lines(result, f"{done}, by training {counted(result['slices_retrained'], 'slice')} again.")
@@ -120,8 +120,7 @@ def add(
     Example:
       delible neural sisa add examples/digits.py:recipe --data examples/digits.py:train --ensemble digits
     """
-    with _member(ensemble, bench := _bench(recipe, data, image_size, id), scheduler).locked() as transaction:
-        result = bench.add(transaction, readmit or [])
+    result = _verbs().add(_bench(recipe, data, image_size, id), ensemble, readmit or [], scheduler)
     new = counted(result["added"], "new person", "new people")
     return result, _lines(result, f"Added {counted(result['rows_added'], 'record')}, with {new}.")
 
@@ -153,7 +152,7 @@ def verify(
     from delible.evidence.receipts import read_receipts
     from delible.folder.verbs.verify import verify_members
 
-    member = _member(ensemble, _bench(recipe, data, image_size, id), scheduler)
+    member = _verbs().EnsembleMember(ensemble, _bench(recipe, data, image_size, id), scheduler)
     result = verify_members([member], (absent or []) + (more or []), read_receipts(receipt))[0]
     return result, texts.verified(result)
 

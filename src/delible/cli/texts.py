@@ -168,19 +168,14 @@ def verified(result: Any) -> Iterator[str]:
             for one in result["checks"]
         ]
     )
-    passed = ", ".join(["Verified", *result.reserves])
-    yield (
-        "Not verified."
-        if not result
-        else f"{passed}: {result['fingerprint']}"
-        if result["fingerprint"]
-        else f"{passed}."
-    )
+    yield f"{result.verdict}: {result['fingerprint']}" if result and result["fingerprint"] else f"{result.verdict}."
 
 
 def receipt_checked(result: Result) -> Iterator[str]:
+    if (receipt := result["receipt"]) and (receipt.get("approximate") or receipt.get("guarantee") == "approximate"):
+        yield receipt["statement"]
     yield f"{'Genuine' if result else 'Not shown to be genuine'}. {result['detail']}"
-    if not (receipt := result["receipt"]):
+    if not receipt:
         return
     yield f"Request: {receipt['request'] or '(no reference)'}"
     for part in receipt.get("stores", [receipt]):

@@ -17,7 +17,7 @@ class Contents(NamedTuple):
     """Names are relative to the folder."""
 
     stores: dict[str, Path]
-    networks: Sequence[str] = ()
+    networks: Sequence[str] = ()  # SISA ensembles
     registers: Sequence[str] = ()  # those of folders within it
     loose: Sequence[str] = ()  # any other files
 

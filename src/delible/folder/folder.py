@@ -13,9 +13,10 @@ from delible.evidence.history import read_history
 from delible.evidence.register import Register, Standing, find_register, gone_error
 from delible.evidence.watch import Watch
 from delible.folder.discovery import discover
+from delible.folder.members.network import tracked_member
 from delible.folder.members.protocol import ALONE, Member
 from delible.folder.members.store import StoreMember
-from delible.folder.members.tracked import TrackedMember
+from delible.folder.members.tracked import TrackedMember, way_to
 from delible.store.files.opened import OpenStore
 from delible.store.records.table import Resources
 
@@ -58,12 +59,18 @@ class Folder:
 
     @property
     def tracked(self) -> list[TrackedMember]:
-        """An export that was deleted is none."""
+        """The members that are not stores. An export that was deleted is none."""
         if not self.register or not self.is_whole:
             return []
-        records = self.register.part("member").items()
-        members = [TrackedMember(name, one, self.register) for name, one in sorted(records) if one["kind"] != "store"]
-        return [one for one in members if one.kind == "tracked" or (one.path and one.path.exists())]
+        records = self.register.part("member")
+        own = {one.get("path") for one in records.values()}
+        for name in (one for one in self.contents.networks if one not in records):
+            if (path := way_to(self.register, self.path / name)) not in own:
+                records[name] = {"kind": "ensemble", "path": path, "clear": 0}
+        members = [
+            tracked_member(name, one, self.register) for name, one in sorted(records.items()) if one["kind"] != "store"
+        ]
+        return [one for one in members if one.kind != "export" or (one.path and one.path.exists())]
 
     def missing(self) -> list[str]:
         """The register's stores that are not here, under any name."""

@@ -1,7 +1,8 @@
-"""Files in a folder that are no member's. `verify` fails on an old export, and names the rest as not covered."""
+"""Files in a folder that are no member's. `verify` fails on an old export or on weights, and names the rest."""
 
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from delible.evidence.checks import Inspected
 from delible.evidence.outcome import Check, check
 from delible.evidence.register import REQUESTS
 from delible.folder.folder import Folder
+from delible.folder.weights import is_weights
 from delible.messages import listed
 from delible.store.models.protocol import TRAILER
 
@@ -37,31 +39,40 @@ def _exported(path: Path) -> str | None:
     return "damaged"
 
 
-def _untracked(folder: Folder) -> list[str]:
+def _untracked(folder: Folder, names: Sequence[str]) -> list[str]:
     paths = []
     with suppress(StoreError):
-        paths = [one.path.resolve() for one in folder.tracked if one.path]
-    return [
-        name
-        for name in folder.contents.loose
-        if not any((folder.path / name).resolve().is_relative_to(one) for one in paths)
-    ]
+        paths = [path.resolve() for one in folder.tracked for path in one.paths]
+    return [name for name in names if not any((folder.path / name).resolve().is_relative_to(one) for one in paths)]
+
+
+def unknown_weights(folder: Folder) -> list[str]:
+    """The networks that are no member. Any of them may hold anybody."""
+    files = [name for name in folder.contents.loose if is_weights(folder.path / name, _start_of(folder.path / name))]
+    schemas = [settings.schema for one in folder.stores if (settings := one.settings())] if files else []
+    encoders = {Path(one.text.encoder) for one in schemas if one.text}  # which the stores' own claims name
+    files = [name for name in files if (folder.path / name).parent.resolve() not in encoders]
+    return _untracked(folder, [*folder.contents.networks, *files])
 
 
 def uncovered(folder: Folder) -> list[str]:
     """Receipts, public keys and exports are left out."""
-    starts = {name: _start_of(folder.path / name) for name in _untracked(folder)}
+    starts = {name: _start_of(folder.path / name) for name in _untracked(folder, folder.contents.loose)}
     files = [
         name
         for name, start in starts.items()
         if start is None or not (_HARMLESS.match(start) or _exported(folder.path / name))
     ]
-    return [*folder.contents.networks, *folder.contents.registers, *files]
+    return [*_untracked(folder, folder.contents.networks), *folder.contents.registers, *files]
 
 
 def check_loose_files(folder: Folder, found: dict[str, Inspected]) -> list[Check]:
     checks, current = [], {one.status["fingerprint"] for one in found.values() if one.witness and one.status}
-    exports = {name: fingerprint for name in _untracked(folder) if (fingerprint := _exported(folder.path / name))}
+    exports = {
+        name: fingerprint
+        for name in _untracked(folder, folder.contents.loose)
+        if (fingerprint := _exported(folder.path / name))
+    }
     entries = [entry for one in found.values() if one.history for entry in one.history.entries.values()]
     erasures = any(entry["action"] in REQUESTS for entry in entries) or any(
         one.witness and one.witness.barred.size for one in found.values()
@@ -87,6 +98,13 @@ def check_loose_files(folder: Folder, found: dict[str, Inspected]) -> list[Check
         )
     elif exports:
         checks.append(check("exports", True, f"No erasure has come after {listed(exports, 10)}."))
-    if names := uncovered(folder):
+    if weights := unknown_weights(folder):
+        advice = (
+            f"Verify {folder.register.root.parent}, which has the register."
+            if folder.register and not folder.is_whole
+            else "Track each, train it under the folder's register, or remove it."
+        )
+        checks.append(check("weights", False, f"It is not known who is in {listed(weights, 10)}. {advice}"))
+    if names := [name for name in uncovered(folder) if name not in weights]:
         checks.append(check("uncovered", True, f"Not covered, since no erasure reaches them: {listed(names, 20)}."))
     return checks

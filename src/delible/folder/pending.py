@@ -39,10 +39,10 @@ def outstanding(folder: Folder, only: Sequence[Entry] | None = None) -> list[Pen
         known = [one for one in requests if only is not None or name in one["waiting"]]
         pending += [pending_in(name, next_, one) for one in known or ([None] if only is None else [])]  # type: ignore[list-item]
     for model in folder.tracked:
-        known = [one for one in requests if one["entry"] > model.record["clear"] and model.name in one["waiting"]]
-        since = model.record.get("doubt")
+        known = [one for one in requests if model.owes(one)]
+        since = model.doubt
         with suppress(StoreError):
-            since = since or (not known and model.holds_barred() and register.log.last["time"])
+            since = since or (register.log.last["time"] if not known and model.holds_barred() else None)
         if since and only is not None:
             known = list(requests)
         elif since and not known:

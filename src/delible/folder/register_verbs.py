@@ -20,6 +20,7 @@ from delible.folder.handle import Handle, check_output, check_text, noticing
 from delible.folder.members.protocol import ALONE
 from delible.folder.settling import founded, refuse_under_register, settle
 from delible.folder.verbs.filter import filtered
+from delible.folder.verbs.finish import finish
 from delible.folder.verbs.link import link
 from delible.folder.verbs.readmit import readmit
 from delible.folder.verbs.retire import retire
@@ -101,8 +102,17 @@ class RegisterVerbs(Handle):
             return track(folder, name, wanted, None if file is None else Path(file))
 
     @noticing
+    def finish(self, name: str | None = None, *, plan: PathLike | None = None) -> dict[str, Any]:
+        """Complete the requests that are pending in the folder's networks, or in one. It runs their recipes.
+
+        An ensemble retrains the changed slices. Weights are retrained and replaced or, given the file of a `plan` from
+        `tune`, unlearned by that, now and in future. Check the result's `complete`.
+        """
+        return finish(self, name and name.rstrip("/"), None if plan is None else Path(plan).absolute())
+
+    @noticing
     def retire(self, name: str) -> dict[str, Any]:
-        """Delete a store's records and model, or an export, or stop tracking a model. Its receipts still verify."""
+        """Delete a store, a network or an export, or stop tracking a model. Its receipts still verify."""
         with self._settled() as folder:
             return retire(folder, name)
 

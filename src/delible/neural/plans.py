@@ -41,6 +41,10 @@ class UnlearningPlan:
         """Everything, as strict JSON values."""
         return {"delible": "plan", "format": FORMAT, **asdict(self)}
 
+    def _brief(self) -> dict[str, Any]:
+        """Its fields without the trials."""
+        return asdict(self) | {"trials": []}
+
     def save(self, path: PathLike) -> None:
         """Write it as JSON. `unlearn` takes the path as its `plan`."""
         with output(path) as stream:
@@ -50,7 +54,7 @@ class UnlearningPlan:
 def planned(plan: UnlearningPlan | PathLike, recipe: Recipe | None) -> tuple[str, dict[str, Any]]:
     """The method and options of a plan, or of its file. It warns if the plan was made for another recipe."""
     if not isinstance(plan, UnlearningPlan):
-        plan = _read(plan)
+        plan = read_plan(plan)
     if recipe is None:
         raise InputError("With a plan, give the recipe that it was tuned with: its batch size and loss are part of it.")
     # Functions are not compared, since their digests change with the version of Python.
@@ -61,7 +65,7 @@ def planned(plan: UnlearningPlan | PathLike, recipe: Recipe | None) -> tuple[str
     return plan.method, dict(plan.options)
 
 
-def _read(path: Any) -> UnlearningPlan:
+def read_plan(path: Any) -> UnlearningPlan:
     if not isinstance(path, str | Path):
         raise InputError(f"plan must be what `tune` returned, or the path of its file, not a {type(path).__name__}.")
     saved = read_json(Path(path), "plan", FORMAT)

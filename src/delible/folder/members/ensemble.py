@@ -16,7 +16,8 @@ from delible.evidence.outcome import Check, Outcome, check
 from delible.evidence.outputs import has_log
 from delible.evidence.strays import check_strays, strays_in
 from delible.exact.spellings import lookalikes_among
-from delible.folder.members.protocol import ALONE, NOT_COVERED, Found, LoggedMember
+from delible.folder.members.network import LIMITS
+from delible.folder.members.protocol import ALONE, Found, LoggedMember
 from delible.messages import counted, listed
 from delible.neural.commands.ensembles import EnsembleTransaction, EnsembleWorkbench
 from delible.neural.sisa import files
@@ -28,11 +29,6 @@ _STATEMENT = (
 _MOVED_STATEMENT = (
     "No saved state of the ensemble depends on the erased records. Part of it was trained on another device or version "
     "of torch, so no fresh fit gives the same bits."
-)
-_NOT_COVERED = (
-    "The dataset, backups and copies of the ensemble, and its earlier predictions and receipts.",
-    "Whatever the recipe itself took from the records: pretrained weights, a vocabulary, class weights or scales.",
-    *NOT_COVERED,
 )
 _REMEDY = "Restore the ensemble and its log from one backup and repeat the later erasures, or fit a new one."
 
@@ -97,7 +93,7 @@ class EnsembleMember(LoggedMember):
     def claims(self) -> dict[str, Any]:
         status, moved = self._transaction.status(), self._transaction.ensemble._has_moved()
         claims = {name: status[name] for name in ("algorithm", "guarantee", "fingerprint")}
-        return claims | {"statement": _MOVED_STATEMENT if moved else _STATEMENT, "not_covered": list(_NOT_COVERED)}
+        return claims | {"statement": _MOVED_STATEMENT if moved else _STATEMENT, "not_covered": list(LIMITS)}
 
 
 def _found(held: list[str], ids: list[str]) -> Found:

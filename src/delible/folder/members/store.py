@@ -27,6 +27,7 @@ _STATEMENT = (
 )
 _SOURCES = "The source files, backups and copies of the store, and earlier exports, reports, predictions and receipts."
 _COLUMNS = "The choice of columns and their kinds, which was made once, at the fit."
+_ENCODER = "The encoder that made features of the texts, if it was itself trained on them."
 
 
 class StoreMember(LoggedMember):
@@ -119,10 +120,11 @@ class StoreMember(LoggedMember):
 
 
 def claims_of(snapshot: Snapshot) -> dict[str, Any]:
+    encoder = [_ENCODER] * bool(snapshot.settings.schema.text)
     return {
         "algorithm": snapshot.settings.algorithm,
         "guarantee": snapshot.model.GUARANTEE,
         "statement": _STATEMENT,
         "fingerprint": snapshot.fingerprint,
-        "not_covered": [_SOURCES, *NOT_COVERED, _COLUMNS, *snapshot.model.limits()],
+        "not_covered": [_SOURCES, *NOT_COVERED, _COLUMNS, *encoder, *snapshot.model.limits()],
     }

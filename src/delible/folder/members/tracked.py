@@ -1,6 +1,7 @@
 """A model that delible cannot change: one that was trained elsewhere, or an export. The register knows who is in it."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import compress
@@ -9,10 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from delible.errors import DamagedStoreError, StoreError
+from delible.errors import DamagedStoreError, InputError, StoreError
 from delible.evidence.barred import Barred
 from delible.evidence.checks import Inspected
+from delible.evidence.entries import Entry
 from delible.evidence.key import Key
+from delible.evidence.links import Links
 from delible.evidence.outcome import Outcome, check
 from delible.evidence.register import Register
 from delible.evidence.watch import Watch, hash_values
@@ -43,6 +46,16 @@ def list_people(key: Key, ids: list[str], columns: Iterable[str]) -> Watch:
     return Watch(key, Barred.of(key.pseudonyms(ids)), Barred.of(forms))
 
 
+def columns_for(register: Register, ids: list[str]) -> list[str]:
+    """The linked columns that these may be values of. A list in which no id has a link may be of emails or phones."""
+    are_ids = not any("@" in id_ for id_ in ids) and (not register.columns or bool(Links(register).of_ids(ids[:1000])))
+    return [] if are_ids else sorted({"email", *register.columns})
+
+
+def way_to(register: Register, path: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), register.root.parent.resolve())).as_posix()
+
+
 class TrackedMember(Member):
     """Its record has its people's `file`, the model's `path` and `hash`, and the last entry that it is `clear` of."""
 
@@ -68,12 +81,43 @@ class TrackedMember(Member):
     def with_values(self, values: list[str]) -> list[str]:
         return list(compress(values, self.people.forms.holds(values)))
 
+    def owes(self, request: Entry) -> bool:
+        return request["entry"] > self.record["clear"] and self.name in request["waiting"]
+
+    @property
+    def doubt(self) -> str | None:
+        """Since when it is pending for every request, because it is not known who is in it."""
+        return self.record.get("doubt")
+
+    @property
+    def may_have_lookalikes(self) -> bool:
+        """Of the barred. An export may by right, as its store does."""
+        return self.kind == "export"
+
     def holds_barred(self) -> bool:
-        """In any form, or by a value. An export may have a lookalike by right, as its store does."""
-        if self.kind == "export":
+        """In any form, or by a value."""
+        if self.may_have_lookalikes:
             return bool(self.people.barred.holds(self._register.log.barred.pseudonyms()).any())
         barred = self._register.log.barred.joined(self._register.log.forms).pseudonyms()
         return bool((self.people.barred.holds(barred) | self.people.forms.holds(barred)).any())
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that is its own."""
+        return [self.path] if self.path else []
+
+    @property
+    def is_as_made(self) -> bool:
+        return bool(self.path and self.path.exists() and hash_of(self.path) == self.record["hash"])
+
+    def delete(self) -> None:
+        """As it is retired. A file that is no longer the tracked one is left."""
+        if self.path and self.is_as_made:
+            if self.kind != "export":
+                raise InputError(
+                    f"delible does not delete a model that it did not make. Delete {self.path}, and then retire it."
+                )
+            self.path.unlink()
 
     def status(self) -> dict[str, Any]:
         facts = {"algorithm": self.kind, "guarantee": "exact" if self.kind == "export" else "declared"}
@@ -98,7 +142,7 @@ class TrackedMember(Member):
     def _as_tracked(self) -> Outcome:
         if self.holds_barred():
             return False, f"Its list has people who are barred. {self.next}"
-        if self.path and self.path.exists() and hash_of(self.path) != self.record["hash"]:
+        if self.path and self.path.exists() and not self.is_as_made:
             return False, f"{self.record['path']} has changed since it was tracked, so it is not known who is in it."
         file = "Its file is unchanged." if self.path and self.path.exists() else "Its file was not seen."
         return True, f"Nobody in its list of {counted(self.record['people'], 'person', 'people')} is barred. {file}"

@@ -9,6 +9,8 @@ from delible.evidence import receipts
 from delible.evidence.entries import Entry
 from delible.evidence.receipts import Receipt
 from delible.folder.folder import Folder
+from delible.folder.loose import unknown_weights
+from delible.folder.members.network import NetworkMember, names_in
 from delible.folder.members.store import StoreMember
 from delible.folder.pending import Pending, outstanding
 from delible.messages import listed, notify, quoted
@@ -35,17 +37,13 @@ def issue(
         names = [store.name] if signed else [one.store.name for one in parts]
         stated = store.claims() | {"store": store.name, "folder": {"token": request["folder"], "stores": names}}
         signed.append(receipts.issue(store.log.key, entry, stated | ({"people": sorted(own)} if named else {}), 3))
-    limits = [
-        _NOT_COVERED,
-        *([f"These networks: {listed(folder.contents.networks, 20)}."] * bool(folder.contents.networks)),
-    ]
-    stated = {
-        "issued": timestamp(),
-        "complete": not pending,
-        "statement": _PENDING if pending else _COMPLETE,
-        "pending": pending,
-    }
-    stated |= {"tracked": [{"member": one.name, "guarantee": one.status()["guarantee"]} for one in folder.tracked]}
+    weights, tracked = unknown_weights(folder), folder.tracked
+    limits = [_NOT_COVERED, *[f"These networks: {listed(weights, 20)}."] * bool(weights)]
+    unsure = [one for one in tracked if isinstance(one, NetworkMember) and one.has_only_unlearned(*names_in(request))]
+    statements = [*(one.where + one.claims()["statement"] for one in unsure), _PENDING if pending else _COMPLETE]
+    stated = {"issued": timestamp(), "complete": not pending, "statement": " ".join(statements), "pending": pending}
+    stated |= {"approximate": [one.name for one in unsure]} if unsure else {}
+    stated |= {"tracked": [{"member": one.name, "guarantee": one.status()["guarantee"]} for one in tracked]}
     stated |= {"not_covered": limits, "stores": signed} | (named or {})
     facts = {name: value for name, value in request.items() if name not in ("rows", "subjects")}
     return receipts.issue(folder.require_register().log.key, facts, stated, 3)

@@ -19,6 +19,8 @@ from delible.evidence.watch import Watch
 from delible.exact.spellings import other_forms
 from delible.folder.folder import Folder
 from delible.folder.following import store_entry
+from delible.folder.loose import unknown_weights
+from delible.folder.members.protocol import ALONE
 from delible.folder.members.store import StoreMember
 from delible.folder.members.tracked import TrackedMember
 from delible.folder.pending import MISSING, Pending, pending_in
@@ -43,9 +45,14 @@ class Outlook(NamedTuple):
 
 def forget_in(folder: Folder, request: Request) -> VerbResult:
     """A whole folder's request goes through its register, which the first makes. Any other reaches just its stores."""
-    if folder.contents.networks and not folder.is_alone:
-        notify(f"Not reached, since they are networks and not stores: {listed(folder.contents.networks)}.")
+    if folder.contents.networks:
+        folder.stores = [one for one in folder.stores if one.name != ALONE]
     unfit = folder.is_alone or folder.contents.registers or (len(folder.stores) == 1 and folder.stores[0].is_numbered)
+    if folder.contents.networks and not (unfit or folder.register or request.dry_run):
+        with founded(folder):  # only a register can look into an ensemble
+            return forget_in(folder, request)
+    if unknown := unknown_weights(folder):
+        notify(f"Not reached, since delible does not know who is in these networks: {listed(unknown)}.")
     if folder.is_whole or not (unfit or folder.register):
         return _through_register(folder, request)
     if request.by:
@@ -185,7 +192,7 @@ def _totals(request: Request, outlook: Outlook) -> dict[str, Any]:
 def _waiting(folder: Folder, outlook: Outlook) -> dict[str, str]:
     """By member, what will finish it."""
     stores = dict.fromkeys(folder.troubles, StoreMember.next) | dict.fromkeys(folder.missing(), MISSING)
-    doubtful = [one for one in folder.tracked if one.record.get("doubt")]
+    doubtful = [one for one in folder.tracked if one.doubt]
     return stores | {one.name: one.next for one in [*outlook.holding, *doubtful]}
 
 

@@ -11,7 +11,7 @@ from delible.evidence.log import Log
 from delible.evidence.register import REQUESTS, Register
 from delible.folder.adopting import adopt, held_by_right, list_of
 from delible.folder.folder import Folder
-from delible.folder.members.tracked import TrackedMember, hash_of
+from delible.folder.members.network import tracked_member
 from delible.folder.settling import finish
 from delible.messages import listed, notify, quoted
 
@@ -47,13 +47,8 @@ def retire(folder: Folder, name: str) -> dict[str, Any]:
         if store.store.root.exists():
             notify(f"{store.store.root} holds files that are not the store's. They are left for you to remove.")
         return {"member": name, "kind": "store"}
-    model = TrackedMember(name, record, register)
-    if model.path and model.path.exists() and hash_of(model.path) == record["hash"]:
-        if model.kind != "export":
-            raise InputError(
-                f"delible does not delete a model that it did not make. Delete {model.path}, and then retire it."
-            )
-        model.path.unlink()
+    model = tracked_member(name, record, register)
+    model.delete()
     register.record("retire", facts, changes, followed=model.kind == "tracked")
     finish(folder)
     return {"member": name, "kind": model.kind}

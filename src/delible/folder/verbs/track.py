@@ -1,6 +1,5 @@
 """`track`: recording who is in a model that delible cannot change, so that a request says when it needs replacing."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,12 @@ from delible.disk import timestamp
 from delible.errors import InputError
 from delible.evidence.absence import shapes_of
 from delible.evidence.guard import Guard
-from delible.evidence.links import Links
 from delible.evidence.register import Register
 from delible.evidence.watch import Watch
 from delible.exact.ids import TEXT
 from delible.folder.folder import Folder
 from delible.folder.members.store import StoreMember
-from delible.folder.members.tracked import hash_of, list_people
+from delible.folder.members.tracked import columns_for, hash_of, list_people, way_to
 from delible.folder.pending import outstanding
 from delible.folder.settling import finish
 from delible.messages import VerbResult, counted, notify, quoted, setting
@@ -26,17 +24,17 @@ def track(folder: Folder, name: str, ids: list[str], file: Path | None) -> VerbR
     register = folder.require_register()
     if not name.strip() or len(name) > 200 or not name.isprintable():
         raise InputError("A member's name is a printable text of 1 to 200 characters.")
-    if register.part("member").get(name, {}).get("kind", "tracked") != "tracked":
+    if register.part("member").get(name, {}).get("kind") in ("store", "export"):
         raise InputError(f"{quoted(name)} is the name of a store or an export in the folder. Choose another.")
     if not ids:
         raise InputError("The list of ids is empty, as after a failed export. A model holds somebody.")
     array, old = pa.array(ids, TEXT), next((one for one in folder.tracked if one.name == name), None)
-    # A list in which no id has a link may be one of emails or phones.
-    is_of_ids = not any("@" in id_ for id_ in ids) and (
-        not register.columns or bool(Links(register).of_ids(ids[:1000]))
-    )
-    columns = [] if is_of_ids else sorted({"email", *register.columns})
-    record: dict[str, Any] = {"kind": "tracked", "hash": file and hash_of(file), "path": file and _way(folder, file)}
+    columns = columns_for(register, ids)
+    record: dict[str, Any] = {
+        "kind": "tracked",
+        "hash": file and hash_of(file),
+        "path": file and way_to(register, file),
+    }
     record |= {"columns": columns, "clear": register.log.last["entry"]}
     people, is_stale = list_people(register.log.key, ids, columns), False
     if old:
@@ -44,7 +42,7 @@ def track(folder: Folder, name: str, ids: list[str], file: Path | None) -> VerbR
         if not file:
             record |= {key: earlier.get(key) for key in ("hash", "path")}
         # A file that once held an erased person always will, and the same file holds all that it did.
-        has_erased = any(name in one["waiting"] and one["entry"] > earlier["clear"] for one in register.requests())
+        has_erased = any(map(old.owes, register.requests()))
         record["stale"] = sorted({*earlier.get("stale", ()), *[earlier.get("hash") or ""] * has_erased} - {""})
         is_stale = record["hash"] in record["stale"]
         if record["hash"] and record["hash"] == earlier.get("hash") and "file" in earlier:
@@ -74,17 +72,12 @@ def track_export(folder: Folder, store: StoreMember, file: Path) -> None:
     """Hold the store. `folder` is the one that the verb was given."""
     register = folder.register
     assert register
-    ids, name = pa.concat_arrays(list(store.ids())), _way(folder, file)
+    ids, name = pa.concat_arrays(list(store.ids())), way_to(register, file)
     record = {"kind": "export", "hash": hash_of(file), "path": name, "clear": register.log.last["entry"]}
     columns = [column] if (column := folder.link_of(store)) else []
     record |= {"store": folder.name_of(store), "entry": store.log.last["entry"], "columns": columns}
     if register.part("member").get(name, record)["kind"] == "export":
         _record(register, name, record, list_people(register.log.key, ids.to_pylist(), columns), shapes_of(ids))
-
-
-def _way(folder: Folder, file: Path) -> str:
-    assert folder.register
-    return Path(os.path.relpath(file.resolve(), folder.register.root.parent.resolve())).as_posix()
 
 
 def _record(

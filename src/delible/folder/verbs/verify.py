@@ -30,6 +30,7 @@ def verify_members(
         checks.append(check("receipt", *check_receipts(saved, witnesses, absent, ALONE not in found)))
     alone = found[ALONE].status if ALONE in found else None
     result = verification(checks, alone["fingerprint"] if alone else None)
+    result.approximate = [one["store"] for one in checks if one["check"] == "approximate"]
     result.reserves = _reserves({one["check"] for one in checks}, found, witnesses)
     return result, found
 

@@ -10,6 +10,7 @@ from torch.utils.data import Subset
 from delible.disk import make_private_folder, sync_folder
 from delible.errors import InputError, StoreError
 from delible.evidence.entries import Entry
+from delible.evidence.key import Key
 from delible.evidence.log import Log
 from delible.evidence.outputs import has_log
 from delible.evidence.transaction import Transaction
@@ -42,11 +43,13 @@ class EnsembleTransaction(Transaction):
     def sweep(self, entry: Entry | None, done: bool) -> None:
         """Each read and write of an ensemble does that."""
 
-    def record(self, action: str, facts: dict[str, Any], people: Sequence[str] = ()) -> dict[str, Any]:
+    def record(
+        self, action: str, facts: dict[str, Any], people: Sequence[str] = (), key: Key | None = None
+    ) -> dict[str, Any]:
         """Save the ensemble as it now is, with an entry."""
         if action == "fit":
             make_private_folder(self.log.folder)
-            self.log.create_key(self.folder)
+            self.log.take_key(key, self.folder) if key else self.log.create_key(self.folder)
         status = self.status()
         entry = self.log.draft(action, facts | {name: status[name] for name in ("rows", "subjects")}, people)
         self.commit(entry, self.ensemble, self.folder)
@@ -60,7 +63,9 @@ class EnsembleTransaction(Transaction):
 
 
 class EnsembleWorkbench(Workbench):
-    def fit(self, folder: Path, shards: int, slices: int, seed: int, scheduler: str | None) -> dict[str, Any]:
+    def fit(
+        self, folder: Path, shards: int, slices: int, seed: int, scheduler: str | None, key: Key | None = None
+    ) -> dict[str, Any]:
         if not folder.absolute().parent.is_dir() or (folder.exists() and (folder.is_file() or any(folder.iterdir()))):
             raise InputError(f"{folder} must be a new or empty folder, within one that exists.")
         if not self.ids:
@@ -68,7 +73,7 @@ class EnsembleWorkbench(Workbench):
         ensemble = SISA(self.recipe, shards, slices, seed, scheduler=scheduler).fit(self.dataset, ids=self.ids)
         with tempfile.TemporaryDirectory(".draft", ".", folder.resolve().parent) as staging:
             ensemble._write(draft := Path(staging, "new"))
-            status = EnsembleTransaction(draft, ensemble).record("fit", {})
+            status = EnsembleTransaction(draft, ensemble).record("fit", {}, key=key)
             draft.replace(folder.resolve())
         sync_folder(folder.resolve().parent)
         return status | {"shards": shards, "slices": slices}
@@ -82,8 +87,13 @@ class EnsembleWorkbench(Workbench):
             notify(f"An interrupted `{entry['action']}` of {entry['time']} did not take effect. Run it again.")
         return transaction
 
-    def add(self, transaction: EnsembleTransaction, readmit: list[str]) -> dict[str, Any]:
-        """Add the dataset's records that the ensemble lacks, but not those of erased people."""
+    def add(
+        self, transaction: EnsembleTransaction, readmit: list[str], unwanted: list[str], returned: list[str]
+    ) -> dict[str, Any]:
+        """Add the dataset's records that the ensemble lacks, but not those of erased people.
+
+        The last two lists are of those whom its register bars, and has let come back.
+        """
         transaction.check_log()
         ensemble, log = transaction.ensemble, transaction.log
         barred, known = set(log.barred.among(self.ids, log.key)), set(ensemble.ids_)
@@ -93,7 +103,8 @@ class EnsembleWorkbench(Workbench):
             raise InputError(
                 f"The data must have all kept records, but lacks or has changed those of {listed(lacking)}."
             )
-        skipped = barred - set(readmit)
+        readmit = sorted({*readmit, *barred.intersection(returned)})
+        skipped = barred.union(set(unwanted).intersection(self.ids)) - set(readmit)
         new = [at for at in ensemble._unused(len(self.ids)) if self.ids[at] not in skipped]
         people = {self.ids[at] for at in new}
         facts = {"rows_added": len(new), "added": len(people - known), "readmitted": len(set(readmit))}

@@ -16,7 +16,7 @@ from delible.errors import InputError
 from delible.evidence.outputs import check_outputs
 from delible.neural.backbones import rows_of
 from delible.neural.commands.loading import checked_key, open_backbone, open_dataset
-from delible.neural.data.ids import ids_of
+from delible.neural.data.ids import class_names, ids_of
 
 _GROUP = 4096  # rows
 
@@ -40,8 +40,7 @@ def write_features(backbone: str, data: str, out: Path, id: str | None, image_si
 
 def _class_names(dataset: Any) -> list[str] | None:
     """Of an image set, or of a Hugging Face dataset's ClassLabel."""
-    columns = dataset.features if hasattr(dataset, "column_names") else {}
-    return getattr(dataset, "classes", None) or getattr(columns.get("label", columns.get("labels")), "names", None)
+    return getattr(dataset, "classes", None) or class_names(dataset, "label") or class_names(dataset, "labels")
 
 
 def _tables(rows: Iterator[tuple[np.ndarray, Any]], ids: list[str], names: list[str] | None) -> Iterator[pa.Table]:

@@ -1,0 +1,1 @@
+"""Training and unlearning under a folder's register. Only these modules reach torch and recipes."""
