@@ -1,8 +1,9 @@
-"""A pretrained MiniLM on Banking77: the default `unlearn` beside a retrain, and the frozen route."""
+"""A pretrained MiniLM on Banking77: `rewind` beside a retrain, and the frozen route."""
 
 import argparse
 import functools
 import hashlib
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -126,14 +127,14 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
 
 
 def forgetting(folder: Path, kind: str, seeds: list[int], work: Path, targets: Targets) -> None:
-    runs: dict[str, list[tuple[float, float, float]]] = {"original": [], "retrain": [], "default": []}
+    runs: dict[str, list[tuple[float, float, float]]] = {"original": [], "retrain": [], "rewind": []}
     for seed in seeds:
         case, model = banking(folder, seed), trained(folder, kind, seed, work)
         request = functools.partial(neural.unlearn, model, case.train, case.request, ids="author", recipe=recipe(kind))
         for name, found in runs.items():
             made, seconds = model, 0.0
             if name != "original":  # under another seed than the original's, as when that is not known
-                result, seconds = timed(request, method="retrain" if name == "retrain" else None, seed=100 + seed)
+                result, seconds = timed(request, method=name, seed=100 + seed)
                 made = result.model
             found.append((accuracy(made, case.test), accuracy(made, case.train.select(case.planted)), seconds))
             print(kind, seed, name, *map(figure, found[-1]), file=sys.stderr, flush=True)
@@ -150,9 +151,9 @@ def forgetting(folder: Path, kind: str, seeds: list[int], work: Path, targets: T
     print_table(
         f"{kind}: mean of {len(seeds)} seeds", ["", "Test accuracy", "Planted labels recalled (worst)", "CPU, s"], rows
     )
-    targets.at_most(f"{kind}: points lost against a retrain", 100 * (means["retrain"][0] - means["default"][0]), 2)
-    targets.at_most(f"{kind}: planted labels left, %", 100 * means["default"][1], 15)
-    targets.at_most(f"{kind}: time over a retrain's", means["default"][2] / means["retrain"][2], 0.5)
+    targets.at_most(f"{kind}: points lost against a retrain", 100 * (means["retrain"][0] - means["rewind"][0]), 2)
+    targets.at_most(f"{kind}: planted labels left, %", 100 * means["rewind"][1], 15)
+    targets.at_most(f"{kind}: time over a retrain's", means["rewind"][2] / means["retrain"][2], 0.5)
 
 
 def frozen_features(folder: Path, part: str, work: Path = WORK) -> np.ndarray:
@@ -203,6 +204,23 @@ def frozen(folder: Path, work: Path, targets: Targets) -> None:
     print_table(f"Frozen features of {len(rows):,} queries; CPU time", header, table)
 
 
+def text(folder: Path, work: Path, targets: Targets) -> None:
+    """The same in a store, from the text itself."""
+    train, test = (queries(folder, part)[["text", "category"]] for part in ("train", "test"))
+    train = train.assign(author=np.random.default_rng(0).permutation(len(train)) // EACH)
+    shutil.rmtree(path := work / "intents", ignore_errors=True)
+    work.mkdir(parents=True, exist_ok=True)
+    store, fit = timed(delible.Store.create, path, train, id="author", text="text", encoder=MODEL, target="category")
+    predicted, predict = timed(store.predict, test.assign(author="new"))
+    right = 100 * np.mean(predicted["prediction"].to_numpy() == test["category"].to_numpy())
+    erasures = [timed(store.forget, author)[1] for author in range(5)]
+    row = [f"{right:.1f}%", figure(fit), figure(1000 * predict / len(test)), figure(np.median(erasures))]
+    print_table(
+        "A store of text; CPU time", ["Test accuracy", "Fit, s", "A query, ms", "Erasure, s: median of 5"], [row]
+    )
+    targets.at_least("A store of text: test accuracy, %", right, 92)
+
+
 def main() -> int:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument(
@@ -212,15 +230,15 @@ def main() -> int:
         help="the folder with banking77_train.csv.gz and banking77_test.csv.gz",
     )
     options.add_argument("--work", type=Path, default=WORK, help="where models and features are kept")
-    options.add_argument("--parts", nargs="+", choices=(parts := [*KINDS, "frozen"]), default=parts)
+    options.add_argument("--parts", nargs="+", choices=(parts := [*KINDS, "frozen", "text"]), default=parts)
     options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     given, targets = options.parse_args(), Targets()
     torch.set_num_threads(1)
     print(common.machine("torch", "transformers", "peft"))
     for part in given.parts:
-        if part == "frozen":
+        if part not in KINDS:
             with threadpool_limits(1):
-                frozen(given.data, given.work, targets)
+                (frozen if part == "frozen" else text)(given.data, given.work, targets)
         else:
             forgetting(given.data, part, given.seeds, given.work, targets)
     return targets.report()
