@@ -20,13 +20,13 @@ _TABLES = (
 #: Beside a table these are notes, metadata or a copy. The first that a folder has is read.
 _LAST_RESORTS = (".txt", ".json", ".zip")
 #: In these layouts a log says which files are current, so loose files bring deleted people back.
-_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/[v0-9][0-9]*.metadata.json*"}
+LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/[v0-9][0-9]*.metadata.json*"}
 _COMMITS = re.compile(r"(^|/)(_committed_|_spark_metadata/)")
 _LITTER = re.compile(r"(^|/)(\._|~\$|__MACOSX/)")
 
 
 def layout_of(folder: Path) -> str | None:
-    return next((layout for layout, pattern in _LOGS.items() if any(folder.glob(pattern))), None)
+    return next((layout for layout, pattern in LOGS.items() if any(folder.glob(pattern))), None)
 
 
 def folder_files(folder: Path) -> list[File]:
@@ -63,7 +63,11 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _logged(name: str, layout: str) -> InputError:
-    advice = "Give the table's own folder, unpacked." if layout == "Delta" else "Export its current rows as Parquet."
+    advice = (
+        "Give the table's own folder, unpacked and on this machine."
+        if layout == "Delta"
+        else "Export its current rows as Parquet."
+    )
     return InputError(f"{name} belongs to a table in the {layout} format, whose files keep deleted rows. {advice}")
 
 
@@ -83,17 +87,27 @@ def zipped_files(file: File) -> list[File]:
             return [file]
         if len(members) < sum(not name.endswith("/") for name in archive.namelist()):
             raise InputError(f"{file.name} holds two files of one name. Pack it again.")
-        for layout, pattern in _LOGS.items():
-            if any(part.match(pattern) for name in members for part in (name, *name.parents)):
-                raise _logged(file.name, layout)
         held = {
             name: File(f"{file.name}/{name}", Path(name), read_member(archive, own)) for name, own in members.items()
         }
-    chosen = _choose(file.name, sorted(held), lambda name: held[PurePosixPath(name)].head(), [])
-    return [
-        replace(held[PurePosixPath(name)], partitions=file.partitions + _partitions(name.parent.parts))
-        for name in chosen
-    ]
+    chosen = choose_listed(file.name, sorted(held), lambda name: held[PurePosixPath(name)].head())
+    return [placed(held[PurePosixPath(name)], file.partitions, name) for name in chosen]
+
+
+def choose_listed(source: str, names: Sequence[PurePath], head: Callable[[PurePath], bytes]) -> list[PurePath]:
+    """The tables among files that are not on this disk."""
+    refuse_logged(source, names)
+    return _choose(source, names, head, [])
+
+
+def refuse_logged(source: str, names: Sequence[PurePath]) -> None:
+    for layout, pattern in LOGS.items():
+        if any(part.match(pattern) for name in names for part in (name, *name.parents)):
+            raise _logged(source, layout)
+
+
+def placed(file: File, above: str, name: PurePath) -> File:
+    return replace(file, partitions=above + _partitions(name.parent.parts))
 
 
 def _choose(
@@ -142,6 +156,6 @@ def _partitions(folders: Sequence[str]) -> str:
     return "".join(f"{folder}/" for folder in folders if "=" in folder[1:])
 
 
-def trailing_partitions(folder: Path) -> str:
+def trailing_partitions(folder: PurePath) -> str:
     """Those that end a path, so that a table's parts mean the same when they are named one by one."""
     return trailing_partitions(folder.parent) + own if (own := _partitions([folder.name])) else ""

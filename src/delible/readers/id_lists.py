@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from delible.disk import PathLike
 from delible.errors import InputError
 from delible.exact.ids import id_array
 from delible.messages import log, notify, quoted, setting, spelled
@@ -19,6 +20,8 @@ from delible.readers.delimited import open_delimited
 from delible.readers.files import File
 from delible.readers.ids import read_ids
 from delible.readers.reading import Reading
+from delible.readers.remote.addresses import scheme_of
+from delible.readers.remote.results import QueryResult
 from delible.readers.sources import expand, file_format, open_source
 from delible.readers.text import Text
 
@@ -33,16 +36,20 @@ def tidy_ids(ids: Any) -> list[str]:
     return tidied.unique().to_pylist()
 
 
-def read_id_list(path: Path, id_column: str) -> list[str]:
-    """The path "-" is standard input."""
-    if str(path) != "-" and stat.S_ISDIR(path.stat().st_mode):
+def read_id_list(path: PathLike, id_column: str, query: str | None = None) -> list[str]:
+    """From a file, an object in S3, or a database's `query`. The path "-" is standard input."""
+    if str(path) != "-" and not scheme_of(path) and stat.S_ISDIR(Path(path).stat().st_mode):
         raise InputError(f"{path} is a folder. Give one file of ids.")
     ids: list[str] = []
-    for file in expand(path):
-        for chunk in _chunks(replace(file, partitions=""), id_column):
+    sources = expand(path, query)
+    if scheme_of(path) == "s3" and sources[0].path.is_relative_to(path) and sources[0].path != Path(path):
+        raise InputError(f"{path} is a folder. Give one file of ids.")
+    for source in sources:
+        for chunk in _chunks(source, id_column):
             names = chunk.header.names
             # A failed export may be {"error": "..."}.
-            is_bare = len(names) == 1 and not (chunk.header.labels and file_format(file) == "JSON")
+            is_json = isinstance(source, File) and chunk.header.labels and file_format(source) == "JSON"
+            is_bare = len(names) == 1 and not is_json
             own = read_ids(chunk, name := names[0] if is_bare else chunk.header.require(id_column))
             if doubt := chunk.doubts.listed.get(name):
                 raise InputError(doubt)
@@ -52,8 +59,12 @@ def read_id_list(path: Path, id_column: str) -> list[str]:
     return ids
 
 
-def _chunks(file: File, id_column: str) -> Iterator[Chunk]:
-    pieces, notes = (_open_text if file_format(file) == "text" else _open_table)(file, id_column)
+def _chunks(file: File | QueryResult, id_column: str) -> Iterator[Chunk]:
+    if isinstance(file, QueryResult):
+        pieces, _, notes = open_source(file, Reading(), [id_column])
+    else:
+        read = _open_text if file_format(file) == "text" else _open_table
+        pieces, notes = read(replace(file, partitions=""), id_column)
     for note in notes:
         notify(note if spelled(note) == note else note.rpartition(". ")[0] + ".")  # a list takes no settings
     for chunk in (chunk for piece in pieces for chunk in piece.chunks()):

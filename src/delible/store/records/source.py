@@ -11,9 +11,11 @@ from delible.table.schema import Schema
 
 
 class Source:
-    def __init__(self, data: Any, id: str | None, skip_blank_ids: bool, reading: Reading | None) -> None:
+    def __init__(
+        self, data: Any, id: str | None, skip_blank_ids: bool, reading: Reading | None, query: str | None = None
+    ) -> None:
         self.id, self.skip_blank_ids = None if id is None else str(id), skip_blank_ids
-        self.data, self.reading = drained(data), reading or Reading()
+        self.data, self.reading = drained(data, query), reading or Reading()
 
     def infer(self, choices: Choices, resources: Resources, earlier: Schema | None = None) -> Incoming:
         """For a fit that has no schema yet. The columns of an `earlier` one keep their kinds."""
