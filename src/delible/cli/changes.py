@@ -16,7 +16,7 @@ def forget(
     store: shared.StoresDir,
     ids: shared.Ids = None,
     ids_file: Annotated[
-        Path | None, Option(metavar="FILE|-", help="Ids, one a line, or a table with the id column.")
+        str | None, Option(metavar="FILE|-", help="Ids, one a line, or a table with the id column.")
     ] = None,
     request: Annotated[str | None, Option(metavar="REF", help="Your reference, for the log and the receipt.")] = None,
     receipt: Annotated[Path | None, Option(metavar="FILE", help="Write a signed receipt, as JSON.")] = None,
@@ -27,6 +27,7 @@ def forget(
     by: shared.By = None,
     no_bar: Annotated[bool, Option("--no-bar", help="Remove the rows, but let the people return.")] = False,
     reason: Annotated[str | None, Option(metavar="TEXT", help="With --no-bar: why, for the log.")] = None,
+    query: shared.Query = None,
 ) -> Answer:
     """Erase people from a store, or from every model in a folder.
 
@@ -42,7 +43,7 @@ def forget(
     if name_people and receipt is None:
         raise InputError("--name-people puts the ids in the receipt, so give --receipt too.")
     options: dict[str, Any] = {"receipt": receipt, "moved": moved, "name_people": name_people, "dry_run": dry_run}
-    options |= {"by": by, "no_bar": no_bar, "reason": reason}
+    options |= {"by": by, "no_bar": no_bar, "reason": reason, "query": query}
     result = store.forget(ids or [], ids_file=ids_file, request=request, ignore_missing=ignore_missing, **options)
     return result, texts.forgotten(result, no_bar)
 

@@ -1,7 +1,7 @@
 """The commands that give evidence: `verify`, `log`, `key` and `receipt`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,15 +12,16 @@ from delible.cli.startup import store_class
 from delible.errors import InputError
 
 
-@shared.on_store("scheduler", "memory")
+@shared.on_store("query", "scheduler", "memory")
 def verify(
     store: shared.StoresDir,
     more: Annotated[list[str] | None, Argument(metavar="ID", help="Further ids for --absent.")] = None,
     absent: Annotated[list[str] | None, Option(metavar="ID...", help="Check that no file holds these ids.")] = None,
-    absent_file: Annotated[Path | None, Option(metavar="FILE|-", help="The same, for a list of ids.")] = None,
+    absent_file: Annotated[str | None, Option(metavar="FILE|-", help="The same, for a list of ids.")] = None,
     receipt: Annotated[
         list[Path] | None, Option(metavar="FILE|DIR", help="Check receipts against the log. May be repeated.")
     ] = None,
+    **options: Any,
 ) -> Answer:
     """Check the files, and compare the model with a fresh fit.
 
@@ -32,7 +33,7 @@ def verify(
         raise InputError("To check several receipts, give their folder, or --receipt before each.")
     if more and not absent:
         raise InputError("Put --absent before the ids to look for.")
-    result = store.verify(absent=(absent or []) + (more or []), absent_file=absent_file, receipt=receipt)
+    result = store.verify(absent=(absent or []) + (more or []), absent_file=absent_file, receipt=receipt, **options)
     return result, texts.verified(result)
 
 

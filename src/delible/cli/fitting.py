@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from delible.cli import options as shared
 from delible.cli import texts
@@ -94,7 +94,7 @@ def fit(
 def refit(
     context: typer.Context,
     store: shared.StoreDir,
-    data: Annotated[list[Path] | None, Argument(metavar="[DATA]...", help="Default: the stored records.")] = None,
+    data: shared.DataOrStored = None,
     **options: Any,
 ) -> Answer:
     """Change a store's settings, columns or data, under the same log and key.

@@ -4,6 +4,7 @@ import csv
 import functools
 import inspect
 import json
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -22,8 +23,12 @@ Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Put -- befor
 TableFile = Annotated[
     Path, Option("--output", "-o", metavar="FILE|-", help="CSV, Parquet, XLSX or JSON Lines, as its name says.")
 ]
-Data = Annotated[
-    list[Path], Argument(metavar="DATA...", help="Tables (CSV, Parquet, Excel and more), folders of them, or -.")
+_DATA = "Tables (CSV, Parquet, Excel and more), folders of them, -, or s3://, postgresql:// or sqlite:/// addresses."
+#: These are text, since a `Path` would spoil an address.
+Data = Annotated[list[str], Argument(metavar="DATA...", help=_DATA)]
+DataOrStored = Annotated[list[str] | None, Argument(metavar="[DATA]...", help="Default: the stored records.")]
+Query = Annotated[
+    str | None, Option(metavar="SQL", help="The SELECT that reads a postgresql:// or sqlite:/// address.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 OtherId = Annotated[str | None, Option("--id", metavar="COLUMN", help="The id column, if not named as the store's.")]
@@ -48,17 +53,28 @@ _READING = {
 }
 _SHARED: dict[str, dict[str, tuple[Any, Any]]] = {
     "id": {"id": (OtherId, None)},
-    "reading": {"skip_blank_ids": (SkipBlankIds, False)} | {name: (one, None) for name, one in _READING.items()},
+    "query": {"query": (Query, None)},
+    "reading": {"query": (Query, None), "skip_blank_ids": (SkipBlankIds, False)}
+    | {name: (one, None) for name, one in _READING.items()},
     "scheduler": {"scheduler": (Scheduler, None)},
     "memory": {"memory": (Memory, 1)},
 }
+_SOURCES = ("data", "ids_file", "absent_file")
+_ADDRESS = re.compile(r"(postgres(ql)?|sqlite|s3)://|[\w+]+://[^/@]*:[^/]*@")
 
 
 class Command(TyperCommand):
-    """Of an option given twice only the last would count, so a second --ids-file would leave people unerased."""
+    """Of an option given twice only the last would count, so a second --ids-file would leave people unerased.
+
+    An address in the place of a path would be made as a folder, or be printed with its password.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = self.make_parser(ctx).parse_args(args=list(args))[2]
+        values, extra, given = self.make_parser(ctx).parse_args(args=list(args))
+        sources = _SOURCES if any(one.name == "query" for one in self.params) else ()
+        for value in [*extra, *(value for name, value in values.items() if name not in sources)]:
+            if any(map(_ADDRESS.match, map(str, value if isinstance(value, list | tuple) else [value]))):
+                ctx.fail("An address can only be a table's DATA or a file of ids. Other files must be on this machine.")
         for option, times in Counter(given).items():
             if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
                 ctx.fail(f"Give {option.opts[0]} only once.")

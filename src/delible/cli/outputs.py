@@ -17,7 +17,7 @@ def predict(
         Any, Argument(metavar="DIR", parser=Path, help="The store's folder, or the file that export wrote.")
     ],
     output: shared.TableFile,
-    data: Annotated[list[Path] | None, Argument(metavar="[DATA]...", help="Default: the stored records.")] = None,
+    data: shared.DataOrStored = None,
     skip_erased: Annotated[bool, Option("--skip-erased", help="Leave out the rows of erased people.")] = False,
     **options: Any,
 ) -> Answer:
@@ -66,17 +66,18 @@ def show(
     return shown, [*texts.shown(shown), *([f"Wrote {draft}. Name its segments."] if draft else [])]
 
 
-@shared.on_store("scheduler", "memory")
+@shared.on_store("query", "scheduler", "memory")
 def report(
     store: shared.StoreDir,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")],
     evidence: Annotated[
         bool, Option("--evidence", help="Run verify, and write the auditor's page. DIR may hold several stores.")
     ] = False,
-    absent_file: Annotated[Path | None, Option(metavar="FILE|-", help="With --evidence: ids to look for.")] = None,
+    absent_file: Annotated[str | None, Option(metavar="FILE|-", help="With --evidence: ids to look for.")] = None,
     receipt: Annotated[
         list[Path] | None, Option(metavar="FILE|DIR", help="With --evidence: receipts to check. May be repeated.")
     ] = None,
+    **options: Any,
 ) -> Answer:
     """Write one offline page: the model and its history, or the evidence for an auditor.
 
@@ -85,7 +86,7 @@ def report(
       delible report segments -o segments.html
       delible report stores --evidence --receipt receipts -o evidence.html
     """
-    result = store.report(output, evidence=evidence, absent_file=absent_file, receipt=receipt)
+    result = store.report(output, evidence=evidence, absent_file=absent_file, receipt=receipt, **options)
     checks = [] if result is None else texts.verified(result)
     written = {"output": str(output)}
     return written if result is None else type(result)(written | result), [*checks, f"Wrote {output}."]

@@ -88,9 +88,10 @@ def track(
     store: FolderDir,
     name: Name,
     ids_file: Annotated[
-        Path, Option(metavar="FILE|-", help="Who is in it: one id a line, or a table with the id column.")
+        str, Option(metavar="FILE|-", help="Who is in it: one id a line, or a table with the id column.")
     ],
     file: Annotated[Path | None, Option(metavar="MODEL", help="Its file or folder, whose hash is kept.")] = None,
+    query: shared.Query = None,
 ) -> Answer:
     """Record who is in a model that was trained elsewhere.
 
@@ -100,7 +101,7 @@ def track(
     Example:
       delible track stores ranker --ids-file training.csv --file ranker.txt
     """
-    result = store.track(name, ids_file=ids_file, file=file)
+    result = store.track(name, ids_file=ids_file, file=file, query=query)
     return result, [f"Tracking {name}, with {people(result['people'])}.", *texts.pending(result)]
 
 

@@ -24,7 +24,7 @@ from delible.folder.members.store import StoreMember
 from delible.folder.settling import finish, heed_register, settle
 from delible.messages import VerbResult, collecting, listed, notify
 from delible.readers.id_lists import read_id_list, tidy_ids
-from delible.readers.sources import paths_in
+from delible.readers.sources import check_query, paths_in
 from delible.store.files.opened import OpenStore
 from delible.store.files.snapshot import Snapshot
 from delible.store.files.transaction import StoreTransaction
@@ -163,16 +163,17 @@ class Handle:
                         "repair`."
                     )
 
-    def _ids(self, ids: Any, file: PathLike | None, column: str | None = None) -> list[str]:
+    def _ids(self, ids: Any, file: PathLike | None, column: str | None = None, query: str | None = None) -> list[str]:
         """The file is read without any lock, since it may be a slow pipe. Its column is named as most stores' id is."""
         if file is None:
+            check_query([], query)
             return tidy_ids(ids)
         with self._resources() as resources:
             names = Counter(
                 settings.schema.id_name for one in self._unheld(resources).stores if (settings := one.settings())
             )
         return tidy_ids(
-            tidy_ids(ids) + read_id_list(Path(file), column or max(names, key=names.__getitem__, default="id"))
+            tidy_ids(ids) + read_id_list(file, column or max(names, key=names.__getitem__, default="id"), query)
         )
 
 

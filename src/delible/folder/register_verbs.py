@@ -78,25 +78,32 @@ class RegisterVerbs(Handle):
         columns: Sequence[str],
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
+        query: str | None = None,
     ) -> dict[str, Any]:
         """Keep keyed hashes of these `columns`, such as emails, for each id, so that `forget` can go `by` them.
 
         An id whose value an earlier request barred is erased now, under that request's reference.
         """
         names = [columns] if isinstance(columns, str) else [str(one) for one in columns]
-        source = Source(data, id, skip_blank_ids, reading)
+        source = Source(data, id, skip_blank_ids, reading, query)
         with self._settled() as folder:
             return link(folder, source, names)
 
     @noticing
     def track(
-        self, name: str, ids: Any = (), *, ids_file: PathLike | None = None, file: PathLike | None = None
+        self,
+        name: str,
+        ids: Any = (),
+        *,
+        ids_file: PathLike | None = None,
+        file: PathLike | None = None,
+        query: str | None = None,
     ) -> dict[str, Any]:
         """Record who is in a model that was trained elsewhere, and the hash of its `file` or folder.
 
         An erasure of any of them is then pending, until it is tracked again without them and with another file.
         """
-        wanted = self._ids(ids, ids_file)
+        wanted = self._ids(ids, ids_file, query=query)
         with self._settled() as folder:
             return track(folder, name, wanted, None if file is None else Path(file))
 
@@ -121,15 +128,22 @@ class RegisterVerbs(Handle):
         output: PathLike | None = None,
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
+        query: str | None = None,
     ) -> Any:
         """The data without the rows of barred people, for training elsewhere. It returns what `predict` does."""
-        return self._filtered(data, output, id, skip_blank_ids, reading)[0]
+        return self._filtered(data, output, id, skip_blank_ids, reading, query)[0]
 
     def _filtered(
-        self, data: Any, output: PathLike | None, id: str, skip_blank_ids: bool, reading: Reading | None
+        self,
+        data: Any,
+        output: PathLike | None,
+        id: str,
+        skip_blank_ids: bool,
+        reading: Reading | None,
+        query: str | None,
     ) -> tuple[Any, Counter[str]]:
         check_output(output, data, table=True)
-        source = Source(data, id, skip_blank_ids, reading)
+        source = Source(data, id, skip_blank_ids, reading, query)
         with self._folder() as folder:
             guard, register = folder.guard(source.id), folder.register
             linked = {name: register.guard(name) for name in register.columns} if register else {}

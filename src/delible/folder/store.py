@@ -40,6 +40,7 @@ from delible.folder.verbs.verify import verify_folder
 from delible.messages import notify, setting
 from delible.readers.id_lists import tidy_ids
 from delible.readers.reading import Reading
+from delible.readers.remote.addresses import shown
 from delible.store.describe.shifts import Limits
 from delible.store.files.layout import StoreFolder
 from delible.store.files.opened import Served
@@ -141,6 +142,7 @@ class Store(RegisterVerbs):
         target: str | None = None,
         task: str | None = None,
         options: Mapping[str, Any] | None = None,
+        query: str | None = None,
     ) -> Self:
         """Fit a model to a table, and keep the model and its records in a new or empty folder.
 
@@ -149,7 +151,7 @@ class Store(RegisterVerbs):
         Parameters
         ----------
         data : path, data frame, NumPy array, or a list of them
-            A path is a table's file, or a folder of those.
+            A path is a table's file, or a folder of those. A text may be an s3://, postgresql:// or sqlite:/// address.
         id : str, default=None
             The column that says whose each row is. Without one, ids are row numbers from 1.
         k : int
@@ -184,10 +186,12 @@ class Store(RegisterVerbs):
             By default a target of two values or of text is a classification.
         options : dict
             The settings of a model with a target, such as `{"n_estimators": 50}`.
+        query : str
+            The SELECT that reads a database. Each verb that takes data or a file of ids takes one.
         """
         given, store = _given(locals()), cls(path, scheduler=scheduler, memory=memory)
         StoreFolder(store.path).refuse_occupied()
-        chosen, source = Chosen.of(given) if like is None else None, Source(data, id, skip_blank_ids, reading)
+        chosen, source = Chosen.of(given) if like is None else None, Source(data, id, skip_blank_ids, reading, query)
         with store._folder() as folder:
             other = None if chosen else _served(like or "", folder.resources)
             store._skipped = create(folder, source, chosen or cast(Served, other))
@@ -216,13 +220,14 @@ class Store(RegisterVerbs):
         target: str | None = None,
         task: str | None = None,
         options: Mapping[str, Any] | None = None,
+        query: str | None = None,
     ) -> dict[str, Any]:
         """Fit again with other settings or data, all or nothing, under the same log and key. The barred are left out.
 
         The keywords are those of `create`, and a setting that is not given stays. With `data` the columns are chosen
         again, as at a fit. Without it the stored records are used, and must fit in memory.
         """
-        given, source = _given(locals()), Source(data, id, skip_blank_ids, reading)
+        given, source = _given(locals()), Source(data, id, skip_blank_ids, reading, query)
         with self._changing() as (folder, store):
             other = None if like is None else _served(like, folder.resources).snapshot.settings
             return refit(store.transaction, source, given, other, partial(_guard_of, folder, store))
@@ -242,6 +247,7 @@ class Store(RegisterVerbs):
         by: str | None = None,
         no_bar: bool = False,
         reason: str | None = None,
+        query: str | None = None,
     ) -> dict[str, Any]:
         """Erase every row of these people, all or nothing, and bar them from coming back. It is safe to repeat.
 
@@ -252,7 +258,7 @@ class Store(RegisterVerbs):
         ----------
         ids : str, int or iterable of them
         ids_file : path
-            More ids: one a line, or a table with the store's id column. "-" is standard input.
+            More ids: one a line, or a table with the store's id column. "-" is standard input. It may be an address.
         request : str
             Your reference, for the log and the receipt. Keep personal data out of it.
         receipt, moved : path
@@ -277,7 +283,7 @@ class Store(RegisterVerbs):
         check_output(moved, ids_file, table=True, receipt=path)
         if moved is not None:
             self._one(setting("moved"))
-        if not (wanted := self._ids(ids, ids_file, by)):
+        if not (wanted := self._ids(ids, ids_file, by, query)):
             notify("The list of ids is empty.")
         asked = Request(wanted, request, path, ignore_missing, dry_run, name_people, by, reason or None)
         with self._folder() as folder, disk.output(moved) if moved else nullcontext() as stream:
@@ -294,13 +300,14 @@ class Store(RegisterVerbs):
         readmit: bool = False,
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
+        query: str | None = None,
     ) -> dict[str, Any]:
         """Add rows, all or nothing. Erased people are refused or, under a register, left out; unless `readmit`.
 
         `id` is the data's id column, if that is not named as the store's.
         """
         self._one()
-        source = Source(data, id, skip_blank_ids, reading)
+        source = Source(data, id, skip_blank_ids, reading, query)
         with self._folder() as folder:
             heed_register(folder)
             with (store := folder.stores[0]).locked():
@@ -324,6 +331,7 @@ class Store(RegisterVerbs):
         dry_run: bool = False,
         max_dropped: float | None = None,
         max_shift: float | None = None,
+        query: str | None = None,
     ) -> dict[str, Any]:
         """Give each person in the data exactly those rows, all or nothing. Erased people are skipped and counted.
 
@@ -331,7 +339,7 @@ class Store(RegisterVerbs):
         a broken export, it refuses to drop more than the share `max_dropped` of the people, or to move a column by more
         than `max_shift` standard deviations. A `dry_run` gives the counts, notices and refusals, and changes nothing.
         """
-        limits, source = Limits(max_dropped, max_shift), Source(data, id, skip_blank_ids, reading)
+        limits, source = Limits(max_dropped, max_shift), Source(data, id, skip_blank_ids, reading, query)
         with self._changing() as (folder, store):
             old, incoming = _read_for(store, source)
             return update(
@@ -367,6 +375,7 @@ class Store(RegisterVerbs):
         skip_blank_ids: bool = False,
         reading: Reading | None = None,
         skip_erased: bool = False,
+        query: str | None = None,
     ) -> Any:
         """Each row's id and its `cluster` or `prediction`: of `data` in its order, or of the stored records in theirs.
 
@@ -375,7 +384,7 @@ class Store(RegisterVerbs):
         `skip_erased` leaves out the rows of barred people; under a register, it waits for that.
         """
         check_output(output, data, table=True)
-        source = Source(data, id, skip_blank_ids, reading)
+        source = Source(data, id, skip_blank_ids, reading, query)
         if os.path.isfile(self.path):
             predictor, guard = load_export(self.path), Guard()
             if data is None:
@@ -425,19 +434,21 @@ class Store(RegisterVerbs):
         return sum(len(one["rows"] or ()) for one in answer["members"])
 
     @noticing
-    def verify(self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: Any = ()) -> Verification:
+    def verify(
+        self, *, absent: Any = (), absent_file: PathLike | None = None, receipt: Any = (), query: str | None = None
+    ) -> Verification:
         """Check every file and the log, that no erased person is stored, and the model against a fresh fit.
 
         Also check that no file holds the ids in `absent` or `absent_file`, and that each `receipt` (a file, a folder of
         them, or a list of those) matches the log. The result lists the `checks`, and is true only if all passed.
         """
-        saved, ids = read_receipts(receipt), self._sought(absent, absent_file)
+        saved, ids = read_receipts(receipt), self._sought(absent, absent_file, query)
         with self._folder() as folder:
             return verify_folder(folder, ids, saved)[0]
 
-    def _sought(self, ids: Any, file: PathLike | None) -> list[str]:
-        if not (ids := self._ids(ids, file)) and file is not None:
-            raise InputError(f"{file} lists no ids, so there is nothing to look for.")
+    def _sought(self, ids: Any, file: PathLike | None, query: str | None) -> list[str]:
+        if not (ids := self._ids(ids, file, query=query)) and file is not None:
+            raise InputError(f"{shown(file)} lists no ids, so there is nothing to look for.")
         return ids
 
     @noticing
@@ -498,21 +509,27 @@ class Store(RegisterVerbs):
 
     @noticing
     def report(
-        self, output: PathLike, *, evidence: bool = False, absent_file: PathLike | None = None, receipt: Any = ()
+        self,
+        output: PathLike,
+        *,
+        evidence: bool = False,
+        absent_file: PathLike | None = None,
+        receipt: Any = (),
+        query: str | None = None,
     ) -> Verification | None:
         """Write one offline HTML page: the model and its history or, if `evidence`, the page for an auditor.
 
         That page runs `verify`, with `absent_file` and `receipt`, and its result is returned.
         """
         check_output(output, absent_file)
-        if not evidence and (absent_file or receipt):
+        if not evidence and (absent_file or receipt or query):
             raise InputError(
                 f"{setting('absent_file')} and {setting('receipt')} are checks of the auditor's page, so give "
                 f"{setting('evidence', True)} too."
             )
         with disk.output(output) as stream:
             if evidence:
-                saved, ids = read_receipts(receipt), self._sought((), absent_file)
+                saved, ids = read_receipts(receipt), self._sought((), absent_file, query)
                 with self._folder() as folder:
                     result, members, found = verify_folder(folder, ids, saved)
                     stream.write(evidence_page(result, members, found, folder).encode())
