@@ -8,7 +8,8 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -66,6 +67,17 @@ def replacing(path: Path, beside: Path | None = None, durable: bool = True) -> I
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_files(contents: Mapping[Path, bytes], beside: Path) -> None:
+    """Each as by `replacing`. Syncs that wait at the same time share the file system's commits."""
+
+    def write(path: Path) -> None:
+        with replacing(path, beside) as stream:
+            stream.write(contents[path])
+
+    with ThreadPoolExecutor(8, thread_name_prefix="delible") as pool:
+        list(pool.map(write, contents))
 
 
 @contextmanager
@@ -146,7 +158,7 @@ def read_json(path: Path, what: str, version: int, after: bytes | None = None) -
     """
     try:
         content = path.read_bytes()
-        saved = json.loads(content.rpartition(after)[2] if after else content, object_pairs_hook=_distinct)
+        saved = json.loads(content.rpartition(after)[2] if after else content, object_pairs_hook=distinct_keys)
     except (ValueError, RecursionError):
         saved = None
     if not isinstance(saved, dict) or saved.get("delible") != what or type(saved.get("format")) is not int:
@@ -158,7 +170,7 @@ def read_json(path: Path, what: str, version: int, after: bytes | None = None) -
     return saved
 
 
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """With a key given twice, a person would read one value and a signature would cover the other."""
     if len(named := dict(pairs)) < len(pairs):
         raise ValueError("A key is repeated.")

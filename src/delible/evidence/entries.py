@@ -61,7 +61,15 @@ def is_entry_name(name: str) -> bool:
 
 def read_entry(path: Path) -> Entry:
     try:
-        entry = json.loads(path.read_bytes())
+        return checked(json.loads(path.read_bytes()), path)
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    except ValueError:
+        raise damaged(path, "cannot be decoded") from None
+
+
+def checked(entry: Any, path: Path) -> Entry:
+    try:
         if entry["format"] > FORMAT:
             raise too_new(path, entry["format"])
         typed = all(isinstance(entry[name], kind) for name, kind in _REQUIRED.items())
@@ -69,8 +77,6 @@ def read_entry(path: Path) -> Entry:
             len(bytes.fromhex(name)) == 16 == len(name) // 2 for name in [*entry[IDS], *entry.get(FORMS, ())]
         ):
             return entry
-    except FileNotFoundError:
-        raise damaged(path, "is missing") from None
     except (ValueError, KeyError, TypeError):
         pass
     raise damaged(path, "cannot be decoded")
