@@ -3,6 +3,9 @@
 A change goes: `draft` its entry; `intend` it, which writes `pending.json`; `prepare` the next head; replace the
 model; `confirm`. After a kill, `took_effect` says on which side of the replacement the model is. Only `history`
 reads more than the last two entries.
+
+One change may have several entries. All but the last are `earlier` ones, which wait inside `pending.json` until the
+change has taken effect, so the log gains all of them or none.
 """
 
 import hashlib
@@ -10,10 +13,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from delible.disk import json_bytes, replacing, sync_folder, timestamp
+from delible.disk import json_bytes, replacing, sync_folder, timestamp, write_files
 from delible.errors import DamagedStoreError, MissingKeyError, damaged
 from delible.evidence import entries
 from delible.evidence.barred import Barred
@@ -23,6 +27,7 @@ from delible.evidence.history import History, mismatch, read_history
 from delible.evidence.key import Key, key_path, read_key, write_key
 
 HEAD, PENDING, _NEXT_HEAD = "head", "pending.json", "next-head"
+_EARLIER = "earlier"
 POINTER = "register"  # the way from a member to its register
 #: What the folder holds besides entries: between changes, and during one.
 LASTING, PASSING = {"lock", "key", HEAD, POINTER}, {PENDING, _NEXT_HEAD}
@@ -34,6 +39,7 @@ class Log:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.carried: dict[str, Any] = {}  # for its next entry, in place of what the last one carries
+        self.earlier: list[Entry] = []  # drafts that will be logged together with the next entry
 
     @cached_property
     def key(self) -> Key:
@@ -76,6 +82,11 @@ class Log:
         if self.head and not entry_path(self.folder, self.head.entry + 1).exists():
             return read_entry(entry_path(self.folder, self.head.entry))
         return read_entry(entry_path(self.folder, max([1, *entries.entry_numbers(self.folder)])))
+
+    @property
+    def newest(self) -> Entry:
+        """The entry that the next draft follows."""
+        return self.earlier[-1] if self.earlier else self.last
 
     @cached_property
     def barred(self) -> Barred:
@@ -129,8 +140,11 @@ class Log:
         )
 
     def follows(self, entry: Entry) -> bool:
-        """Whether a pending entry was sealed on to the last one."""
-        return entry["entry"] == self.last["entry"] + 1 and entries.is_sealed(entry, self.last, self.key)
+        """Whether a pending entry, and any earlier ones, were sealed on to the last one."""
+        return all(
+            one["entry"] == before["entry"] + 1 and entries.is_sealed(one, before, self.key)
+            for before, one in pairwise([self.last, *self.earlier, entry])
+        )
 
     def _is_sealed(self, entry: Entry) -> bool:
         before = None if entries.starts_chain(entry) else read_entry(entry_path(self.folder, entry["entry"] - 1))
@@ -142,7 +156,7 @@ class Log:
 
     def draft_named(self, action: str, facts: dict[str, Any], names: Iterable[str], forms: Iterable[str]) -> Entry:
         """The same from pseudonyms."""
-        before = None if action == "fit" else self.last
+        before = None if action == "fit" else self.newest
         facts = facts | ({FORMS: listed} if (listed := sorted(set(forms))) else {})
         return self.sealed(before["entry"] + 1 if before else 1, action, facts, set(names), before)
 
@@ -163,13 +177,20 @@ class Log:
 
     def intend(self, entry: Entry, staging: Path) -> None:
         """`staging` is a folder for drafts, on the log's file system."""
-        self._write(PENDING, json_bytes(entry), staging)
+        self._write(PENDING, json_bytes(entry | {_EARLIER: self.earlier} if self.earlier else entry), staging)
 
     def prepare(self, entry: Entry, fingerprint: str, staging: Path, settings: Any = None) -> None:
         before = (Barred(), Barred()) if entries.starts_chain(entry) else (self.barred, self.forms)
-        lists = map(entries.barred_after, [entry] * 2, before, [IDS, FORMS])
+        lists = [
+            entries.barred_after(entry | {field: self.listed(entry, field)}, known, field)
+            for field, known in zip((IDS, FORMS), before, strict=True)
+        ]
         head = new_head(entry, fingerprint, settings, self.key, self.key_place, *lists)
         self._write(_NEXT_HEAD, head.to_bytes(), staging)
+
+    def listed(self, entry: Entry, field: str) -> list[str]:
+        """The pseudonyms of a whole change. Its entries all have one action."""
+        return [name for one in [*self.earlier, entry] for name in one.get(field, ())]
 
     def _write(self, name: str, content: bytes, staging: Path) -> None:
         with replacing(self.folder / name, staging) as stream:
@@ -180,9 +201,22 @@ class Log:
         if not (self.folder / PENDING).exists():
             return None
         entry = read_entry(self.folder / PENDING)
-        if entry_path(self.folder, entry["entry"]).exists():  # it came with a backup that was made during a change
+        earlier = [entries.checked(one, self.folder / PENDING) for one in entry.pop(_EARLIER, ())]
+        # If its place is taken, it came with a backup that was made during a change.
+        if entry_path(self.folder, entry["entry"]).exists() or any(
+            (path := entry_path(self.folder, one["entry"])).exists() and read_entry(path) != one for one in earlier
+        ):
             raise self.out_of_step()
+        self.earlier = earlier
         return entry
+
+    def file_earlier(self, entry: Entry, staging: Path) -> None:
+        """Give the pending entry's earlier ones their own files, which leaves it as any other. It may be repeated."""
+        if self.earlier:
+            write_files({entry_path(self.folder, one["entry"]): json_bytes(one) for one in self.earlier}, staging)
+            sync_folder(self.folder)
+            self.earlier = []
+            self.intend(entry, staging)
 
     def took_effect(self, entry: Entry, fingerprint: str) -> bool:
         """Whether the model with this fingerprint is the one that the pending entry prepared."""
@@ -208,5 +242,6 @@ class Log:
         self._read_again()
 
     def _read_again(self) -> None:
+        self.earlier = []
         for name in ("head", "last", "barred", "forms"):
             vars(self).pop(name, None)

@@ -19,7 +19,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -72,6 +72,11 @@ def seems_current(root: Path, mark: dict[str, Any]) -> bool:
     return False
 
 
+def place_of(entry: Entry) -> dict[str, Any]:
+    """The part of a store's mark that says how far it has followed."""
+    return {"entry": entry["entry"], "seal": entry["seal"][:16]}
+
+
 def column_name(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name)) or name
 
@@ -79,6 +84,7 @@ def column_name(name: str) -> str:
 class Register(Transaction):
     def __init__(self, root: Path) -> None:
         self.root, self.log, self._files = root, Log(root / "log"), root / "files"
+        self.flag = root / _UNFINISHED
 
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[Self]:
@@ -109,7 +115,8 @@ class Register(Transaction):
         return self.damaged("it is older than a store, as after a restore from a backup, and may lack requests.")
 
     def part(self, kind: str) -> dict[str, Any]:
-        return {name[len(kind) + 1 :]: one for name, one in self.state.items() if name.startswith(f"{kind}/")}
+        start = f"{kind}/"
+        return {name[len(start) :]: one for name, one in self.state.items() if name.startswith(start)}
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -165,9 +172,8 @@ class Register(Transaction):
         if not pointer.is_file() or pointer.read_bytes() != way:
             pointer.touch(0o600)
             pointer.write_bytes(way)  # a torn one is harmless: the store then finds its register gone
-        entry = entry or self.log.last
         tracked = {name: one.get("file") for name, one in self.part("member").items() if one["kind"] == "tracked"}
-        place = {"id": self.state["id"], "key": self.log.key.name, "entry": entry["entry"], "seal": entry["seal"][:16]}
+        place = {"id": self.state["id"], "key": self.log.key.name, **place_of(entry or self.log.last)}
         log.carried[MARK] = place | {"name": name, "columns": sorted(self.columns), "tracked": tracked}
 
     def standing(self, mark: dict[str, Any] | None) -> Standing:
@@ -204,13 +210,21 @@ class Register(Transaction):
         names: Iterable[str] = (),
         forms: Iterable[str] = (),
         followed: bool = False,
+        with_next: bool = False,
     ) -> Entry:
-        """Log an entry. If it is to be `followed` by the stores, the register is `unfinished` until they have."""
+        """Log an entry. If it is to be `followed` by the stores, the register is `unfinished` until they have.
+
+        `with_next` leaves it to be logged with the next one, which must carry the `changes` of both.
+        """
         state = self.state
         if followed:
-            changes = changes | {"changed": self.log.last["entry"] + 1}
-            self.unfinished = True
+            changes = changes | {"changed": self.log.newest["entry"] + 1}
         entry = self.log.draft_named(action, facts | {"rows": 0, "subjects": 0, "changes": changes}, names, forms)
+        if with_next:
+            self.log.earlier.append(entry)
+            return entry
+        if followed:
+            self.unfinished = True
         return self.write(entry, changed(state, changes))
 
     def write(self, entry: Entry, state: dict[str, Any]) -> Entry:
@@ -224,11 +238,15 @@ class Register(Transaction):
 
     @property
     def unfinished(self) -> bool:
-        return os.path.exists(self.root / _UNFINISHED)
+        return os.path.exists(self.flag)
 
     @unfinished.setter
     def unfinished(self, value: bool) -> None:
-        (self.root / _UNFINISHED).touch(0o600) if value else (self.root / _UNFINISHED).unlink(missing_ok=True)
+        self.flag.touch(0o600) if value else self.flag.unlink(missing_ok=True)
+
+    def staging(self) -> AbstractContextManager[Path]:
+        make_private_folder(self._files)
+        return nullcontext(self._files)
 
     def install(self, entry: Entry, state: Any, staging: Path) -> None:
         self.log.prepare(entry, "", staging, state)

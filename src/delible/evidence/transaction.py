@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +38,17 @@ class Transaction(ABC):
         done = bool(entry and self.took_effect(entry))
         self.sweep(entry, done)
         if entry and done:
+            if self.log.earlier:
+                with self.staging() as staging:
+                    self.log.file_earlier(entry, staging)
             self.log.confirm(entry)
         else:
             self.log.abandon()
         return done
+
+    def staging(self) -> AbstractContextManager[Path]:
+        """A folder for drafts, on the log's file system."""
+        return nullcontext(self.log.folder)
 
     @abstractmethod
     def install(self, entry: Entry, state: Any, staging: Path) -> None:

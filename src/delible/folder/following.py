@@ -69,6 +69,7 @@ def store_entry(
 ) -> Entry:
     """The store's entry for one of the register's requests. It covers `people`, and those with these pseudonyms."""
     log, facts = store.log, {"request": request["request"], **store.counts_without(rows)}
+    facts |= {"rows": log.newest["rows"] - facts["rows_removed"], "subjects": log.newest["subjects"] - len(rows)}
     names, forms = _copies(register, store, names, request.get(FORMS, ()))
     names = sorted({*names, *log.key.pseudonyms(people)})
     before = int(log.barred.holds(names).sum())

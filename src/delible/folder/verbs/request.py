@@ -6,15 +6,16 @@ from contextlib import ExitStack, nullcontext
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from delible.disk import json_bytes, output, timestamp
 from delible.errors import InputError, UnknownIdError
 from delible.evidence.absence import describe_lookalikes
-from delible.evidence.entries import IDS
+from delible.evidence.entries import IDS, MARK, Entry
+from delible.evidence.key import Key
 from delible.evidence.links import Links
 from delible.evidence.receipts import Receipt, fault_in
-from delible.evidence.register import column_name
+from delible.evidence.register import column_name, place_of
 from delible.evidence.watch import Watch
 from delible.exact.spellings import other_forms
 from delible.folder.folder import Folder
@@ -39,6 +40,21 @@ class Outlook(NamedTuple):
     erased: set[str]  # ids and unlinked values alike, as are the next two
     earlier: set[str]
     unknown: list[str]
+
+
+class Order(NamedTuple):
+    """A request that is ready to be carried out."""
+
+    request: Request
+    outlook: Outlook
+    met: Sequence[str] = ()  # values that an earlier request barred without a match, and that now have one
+
+
+class Done(NamedTuple):
+    order: Order
+    entry: Entry  # the register's
+    plans: list[Plan]  # of the stores that have carried it out, as are the parts
+    parts: list[Part]
 
 
 def forget_in(folder: Folder, request: Request) -> VerbResult:
@@ -79,18 +95,18 @@ def _through_register(folder: Folder, request: Request) -> VerbResult:
                 )
             folder.refuse_orphans()
             people = People(request.ids, [], {}, [], {})
-            outlook = _outlook(folder, request, people)  # a request that is refused leaves no register
+            outlook = outlook_of(folder, request, people, None)  # a request that is refused leaves no register
         elif not request.dry_run:
             settle(folder)
         else:
             folder.standings()
         links = Links(folder.register) if folder.register else None
         if folder.register and links:
-            outlook = _outlook(folder, request, resolve(folder.register, links, request.ids, request.by))
+            outlook = outlook_of(folder, request, resolve(folder.register, links, request.ids, request.by), links)
         remark_on_id_columns([one for one in folder.stores if not folder.link_of(one)])
         receipt = earlier_receipt(request, partial(_is_for, folder, request, outlook))
         if request.dry_run or receipt:
-            return _preview(folder, request, outlook, receipt)
+            return preview(folder, request, outlook, receipt)
         # The file is opened first, so that a bad path stops the request before it starts.
         stream = request.receipt and stack.enter_context(output(request.receipt))
         if first:
@@ -103,7 +119,7 @@ def _through_register(folder: Folder, request: Request) -> VerbResult:
         return result
 
 
-def _outlook(folder: Folder, request: Request, people: People) -> Outlook:
+def outlook_of(folder: Folder, request: Request, people: People, links: Links | None) -> Outlook:
     plans, holding, held = look_for(folder, people)
     register, asked = folder.register, [*people.ids, *people.unlinked]
     barred, strangers = {id_ for one in plans for id_ in one.before}, set[str]()
@@ -124,7 +140,7 @@ def _outlook(folder: Folder, request: Request, people: People) -> Outlook:
     unknown = [one for one in asked if one not in erased and one not in earlier]
     texts = [people.unlinked.get(one, one) for one in unknown]
     as_values = [id_ for one in plans if folder.link_of(one.member) for id_ in set(one.rows) & set(people.ids)]
-    if register and not request.by and (mistaken := linked_values(register, Links(register), texts + as_values)):
+    if register and links and not request.by and (mistaken := linked_values(register, links, texts + as_values)):
         column = next(iter(mistaken.values()))[0].column
         raise UnknownIdError(
             f"{listed(mistaken)} is no id, but a linked value. Nothing was erased. Give {setting('by', column)}."
@@ -200,7 +216,7 @@ def _of_store(plan: Plan, request: Request, outlook: Outlook) -> dict[str, Any]:
     return {"store": plan.member.name} | plan.member.status() | counts | request.about
 
 
-def _preview(folder: Folder, request: Request, outlook: Outlook, receipt: Receipt | None) -> VerbResult:
+def preview(folder: Folder, request: Request, outlook: Outlook, receipt: Receipt | None) -> VerbResult:
     about = {"request": request.reference, "time": receipt.get("time") if receipt else timestamp()}
     pending = [pending_in(name, next_, about) for name, next_ in _waiting(folder, outlook).items()]
     result = _result(request, outlook, [_of_store(one, request, outlook) for one in outlook.plans], pending)
@@ -209,42 +225,74 @@ def _preview(folder: Folder, request: Request, outlook: Outlook, receipt: Receip
 
 
 def carry_out(folder: Folder, request: Request, outlook: Outlook, links: Links, met: Sequence[str] = ()) -> VerbResult:
-    """`met` are values that an earlier request barred without a match, and that now have one."""
-    register, people = folder.require_register(), outlook.people
+    (done,) = carry_out_all(folder, [Order(request, outlook, met)], links)
+    return answer(folder, done)
+
+
+def carry_out_all(folder: Folder, orders: Sequence[Order], links: Links) -> list[Done]:
+    """In one change of the register and one of each store. No two orders may touch the same id or linked value."""
+    register = folder.require_register()
+    links.drop([id_ for one in orders for id_ in one.outlook.people.ids])
+    done = [Done(one, _record(folder, one, links if one is orders[-1] else None), [], []) for one in orders]
+    planned = [{plan.member.name: plan for plan in one.outlook.plans} for one in orders]
+    for store in (one for one in folder.stores if one.name in planned[0] and one.name not in folder.troubles):
+        with folder.noting(store), store.locked():
+            _erase(folder, store, done, [one[store.name] for one in planned])
+    register.unfinished = False
+    return done
+
+
+def _record(folder: Folder, order: Order, links: Links | None) -> Entry:
+    """Without the links' changes, the entry waits for the next."""
+    register, (request, outlook, met), people = folder.register, order, order.outlook.people
+    assert register
     names = dict(zip(people.ids, register.log.key.pseudonyms(people.ids), strict=True))
-    links.drop(people.ids)
     facts = _totals(request, outlook) | {"folder": secrets.token_hex(16), "values": people.values}
     facts |= {"waiting": sorted(_waiting(folder, outlook))}
+    changes = links.changes() if links else {}
     if request.reason:
         facts |= {"reason": request.reason, "removed": sorted(names.values())}
-        entry = register.record("remove", facts, links.changes(), followed=True)
-    else:
-        ties = [[register.log.key.pseudonyms([id_])[0], value] for id_, _, value in people.links]
-        matched = [*met, *(names.get(one, one) for one in outlook.erased)]
-        facts |= {"strangers": sorted(names.get(one, one) for one in outlook.unknown), "ties": sorted(ties)}
-        barred = Watch.of(register.log)
-        facts["met"] = sorted(compress(matched, barred.barred.holds(matched) | barred.forms.holds(matched)))
-        forms = [*people.barred, *register.log.key.pseudonyms(other_forms(people.ids))]
-        entry = register.record("forget", facts, links.changes(), names.values(), forms, followed=True)
-    stores, parts = [], list[Part]()
-    for plan in (one for one in outlook.plans if one.member.name not in folder.troubles):
-        store = cast(StoreMember, plan.member)
-        with folder.noting(store), store.locked():
-            plan = plan if folder.link_of(store) else plan.barring(people.ids)
-            plan = plan.renewed(plan.people)
-            register.enrol(store.log, store.name)
-            with store.erasing(plan.rows, own := store_entry(register, store, entry, plan.rows, plan.people)):
-                pass
-            stores.append(_of_store(plan, request, outlook))
-            parts.append(Part(store, own, plan.people))
-            plan.remark_on_twins()
-    register.unfinished = False
-    pending = [pending_in(name, next_, entry) for name, next_ in _waiting(folder, outlook).items()]
+        return register.record("remove", facts, changes, followed=True)
+    ties = [[register.log.key.pseudonyms([id_])[0], value] for id_, _, value in people.links]
+    matched = [*met, *(names.get(one, one) for one in outlook.erased)]
+    facts |= {"strangers": sorted(names.get(one, one) for one in outlook.unknown), "ties": sorted(ties)}
+    barred = Watch.of(register.log)
+    facts["met"] = sorted(compress(matched, barred.barred.holds(matched) | barred.forms.holds(matched)))
+    forms = [*people.barred, *register.log.key.pseudonyms(other_forms(people.ids))]
+    return register.record("forget", facts, changes, names.values(), forms, followed=True, with_next=not links)
+
+
+def _erase(folder: Folder, store: StoreMember, done: list[Done], plans: list[Plan]) -> None:
+    """Each request has its own entry in the store's log. Hold the store."""
+    register, log, is_linked = folder.require_register(), store.log, folder.link_of(store)
+    plans = [
+        plan if is_linked else plan.barring(one.order.outlook.people.ids) for plan, one in zip(plans, done, strict=True)
+    ]
+    plans = [plan.renewed(plan.people) for plan in plans]
+    register.enrol(log, store.name)
+    for plan, one in zip(plans, done, strict=True):
+        log.carried[MARK] = log.carried[MARK] | place_of(one.entry)
+        log.earlier.append(store_entry(register, store, one.entry, plan.rows, plan.people))
+    entries = list(log.earlier)
+    with store.erasing({id_: rows for plan in plans for id_, rows in plan.rows.items()}, log.earlier.pop()):
+        pass
+    for plan, one, own in zip(plans, done, entries, strict=True):
+        one.plans.append(plan)
+        one.parts.append(Part(store, own, plan.people))
+
+
+def answer(folder: Folder, done: Done) -> VerbResult:
+    """The result of a request that was carried out, with its receipt."""
+    request, outlook, _ = done.order
+    for plan in done.plans:
+        plan.remark_on_twins()
+    pending = [pending_in(name, next_, done.entry) for name, next_ in _waiting(folder, outlook).items()]
     for one in pending:
         notify(f"Pending in {one['member']}. {folder.troubles.get(one['member']) or one['next']}")
-    result = _result(request, outlook, stores, pending)
-    named = {"people": sorted(people.ids)} | ({"values": {column_name(request.by): request.ids}} if request.by else {})
-    result.receipt = issue(folder, entry, parts, pending, named if request.name_people else None)
+    result = _result(request, outlook, [_of_store(plan, request, outlook) for plan in done.plans], pending)
+    named = {"people": sorted(outlook.people.ids)}
+    values = {"values": {column_name(request.by): request.ids}} if request.by else {}
+    result.receipt = issue(folder, done.entry, done.parts, pending, named | values if request.name_people else None)
     return result
 
 
@@ -258,6 +306,10 @@ def _is_for(folder: Folder, request: Request, outlook: Outlook, receipt: Receipt
         or receipt["request"] != request.reference
     ):
         return False
-    entry = register.history.sealed[receipt["entry"]]
+    return is_covered(people, register.history.sealed[receipt["entry"]], register.log.key)
+
+
+def is_covered(people: People, entry: Entry, key: Key) -> bool:
+    """Whether one of the register's requests was for all of these."""
     covered = {*entry[IDS], *entry.get("removed", ()), *(one for some in entry["values"].values() for one in some)}
-    return covered >= {*register.log.key.pseudonyms(people.ids), *people.unlinked}
+    return covered >= {*key.pseudonyms(people.ids), *people.unlinked}

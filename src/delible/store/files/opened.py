@@ -103,12 +103,12 @@ class OpenStore:
 
     def _drop_if_outdated(self) -> None:
         """An older model may hold something of a person who is erased now."""
-        if (served := self._served) and served.stamp[0] != _start_of(self._paths[0]):
+        if (served := self._served) and served.stamp[0] != start_of(self._paths[0]):
             self._served = None
 
     def stamp(self) -> Stamp:
         manifest, head, pending = self._paths
-        return _start_of(manifest), _start_of(head, line=True), os.path.exists(pending)
+        return start_of(manifest), start_of(head, line=True), os.path.exists(pending)
 
     def _loaded(self, old: Served | None, resources: Resources) -> Served:
         for _ in range(_TRIES):
@@ -134,7 +134,7 @@ class OpenStore:
         return Served(stamp, manifest, kept if kept and same else load_snapshot(self.root, manifest), history)
 
 
-def _start_of(path: str, line: bool = False) -> bytes:
+def start_of(path: str, line: bool = False) -> bytes:
     try:
         with open(path, "rb") as stream:
             return stream.readline() if line else stream.read()

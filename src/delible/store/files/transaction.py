@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from delible.disk import make_private_folder
 from delible.errors import DamagedStoreError, damaged
 from delible.evidence.barred import Barred
-from delible.evidence.entries import Entry
+from delible.evidence.entries import IDS, Entry
 from delible.evidence.log import Log
 from delible.evidence.transaction import Transaction
 from delible.messages import notify
@@ -23,12 +24,22 @@ from delible.store.records.search import find_barred
 from delible.store.records.table import Resources, Table
 
 
+class Looked(NamedTuple):
+    """The last search for some ids. It also answers for any few of them, while the store is in that state."""
+
+    fingerprint: str
+    ids: set[str]
+    rows: dict[str, int]
+    near: set[str]  # the stored ids that are among them, or are lookalikes
+
+
 class StoreTransaction(Transaction):
     """Make one with `OpenStore.opened` or `created`."""
 
     def __init__(self, folder: StoreFolder, resources: Resources, cache: Cache) -> None:
         self.folder, self.log, self.resources, self.cache = folder, Log(folder.root / "log"), resources, cache
         self._filed: set[str] = set()  # the files of a state that was found sound
+        self.found: Looked | None = None
 
     def snapshot(self, need_key: bool = False, mend: bool = False) -> Snapshot:
         """If `mend`, damage to the files under `state/` does not stand in the way: they follow from the records."""
@@ -106,7 +117,7 @@ class StoreTransaction(Transaction):
 
     def _finish_erasure(self, entry: Entry) -> None:
         old = self.snapshot(need_key=True, mend=True)  # under a wrong key, nobody would be found
-        rows = find_barred(old.table.shards, Barred.of(entry["pseudonyms"]), self.log.key, self.resources)
+        rows = find_barred(old.table.shards, Barred.of(self.log.listed(entry, IDS)), self.log.key, self.resources)
         edit = Edit.erasing(rows, len(old.table.shards))
         if not self.log.follows(entry) or old.table.summary.rows + edit.rows != entry["rows"]:
             raise damaged(self.folder.root, "has an interrupted erasure that does not fit its records")

@@ -6,9 +6,10 @@ from typing import IO, Any
 
 from delible.evidence.absence import Lookalikes
 from delible.evidence.entries import Entry
+from delible.exact.spellings import lookalikes_among
 from delible.messages import log
 from delible.store.files.snapshot import Snapshot, new_model
-from delible.store.files.transaction import StoreTransaction
+from delible.store.files.transaction import Looked, StoreTransaction
 from delible.store.records.edit import Edit, edit_table
 from delible.store.records.lookalikes import find_lookalikes
 from delible.store.records.search import locate, returned_error
@@ -28,6 +29,8 @@ def look_up(
     transaction: StoreTransaction, old: Snapshot, ids: list[str]
 ) -> tuple[Snapshot, dict[str, int], Lookalikes]:
     """The same state with the shards that were read in memory; each person's rows; and their lookalikes."""
+    if (last := transaction.found) and last.fingerprint == old.fingerprint and last.ids.issuperset(ids):
+        return old, {id_: last.rows[id_] for id_ in ids if id_ in last.rows}, lookalikes_among(last.near, ids)
     history, resources, cache = transaction.log, transaction.keeping, transaction.cache
     rows, table = locate(old.table, ids, resources)
     before = history.barred.among(ids, history.key)
@@ -39,6 +42,7 @@ def look_up(
     if len(rows) + len(before) < len(ids) or table.summary.rows <= TWIN_SEARCH_ROWS or resources.keep:
         alike, learned = find_lookalikes(table, ids, resources, cache.outlines)
         cache.outlines |= learned
+        transaction.found = Looked(old.fingerprint, set(ids), rows, set(rows).union(*alike.values()))
     else:
         log.info("In a store this large, only `verify` looks for ids that differ from these in form.")
     return old._replace(table=table), rows, alike
