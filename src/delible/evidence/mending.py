@@ -110,7 +110,7 @@ class Mending(NamedTuple):
 def mend_log(log: Log, staging: Path, new_key: bool = False) -> Mending:
     """Only with `new_key` is a key given up, since a mistyped path or an unmounted disk looks just like a lost one."""
     key_lost = _replace_lost_key(log, staging, new_key)
-    _settle_pending(log)
+    _settle_pending(log, staging)
     history, head = log.history(), log.signed_head()
     if history.entries and not history.sealed and head is None and not key_lost:
         if not new_key:
@@ -152,11 +152,13 @@ def _replace_lost_key(log: Log, staging: Path, new_key: bool) -> bool:
     return False
 
 
-def _settle_pending(log: Log) -> None:
+def _settle_pending(log: Log, staging: Path) -> None:
     """An interrupted erasure joins the log, so that the repair carries it out. Anything else is dropped."""
     with suppress(DamagedStoreError):
         if (entry := log.pending()) and entry["action"] == "forget":
-            before = read_entry(entry_path(log.folder, entry["entry"] - 1))
-            if is_sealed(entry, before, log.key):
+            chain = [*log.earlier, entry]
+            before = read_entry(entry_path(log.folder, chain[0]["entry"] - 1))
+            if all(map(is_sealed, chain, [before, *chain], [log.key] * len(chain))):
+                log.file_earlier(entry, staging)
                 os.replace(log.folder / PENDING, entry_path(log.folder, entry["entry"]))
     log.abandon()
