@@ -2,13 +2,34 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 
 _PATIENCE = 1.0  # seconds of work before anything appears
 _bars: Any = None
 _timer: threading.Timer | None = None
+
+
+class Pass(NamedTuple):
+    label: str
+    done: int
+    total: int
+
+
+_WATCHED = ContextVar[list[Pass] | None]("where passes are shown", default=None)
+
+
+@contextmanager
+def watched(passes: list[Pass]) -> Iterator[None]:
+    """Within the block, the list has this thread's passes that are under way, for another thread to show."""
+    token = _WATCHED.set(passes)
+    try:
+        yield
+    finally:
+        _WATCHED.reset(token)
 
 
 def start() -> None:
@@ -36,6 +57,16 @@ def stop() -> None:
 
 
 def track(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
+    if (passes := _WATCHED.get()) is not None:
+        passes.append(own := Pass(label, 0, total))
+        try:
+            for item in items:
+                yield item
+                passes[passes.index(own)] = (after := own._replace(done=own.done + 1))
+                own = after
+        finally:
+            passes.remove(own)
+        return
     if (bars := _bars) is None:
         yield from items
         return

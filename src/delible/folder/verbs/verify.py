@@ -12,12 +12,13 @@ from delible.evidence.receipts import Receipt
 from delible.folder.checks import check_folder
 from delible.folder.folder import Folder
 from delible.folder.members.protocol import ALONE, LoggedMember, Member
+from delible.progress import track
 
 
 def verify_members(
     members: Sequence[Member], absent: list[str], saved: dict[Path, Receipt], folder: Folder | None = None
 ) -> tuple[Verification, dict[str, Inspected]]:
-    found = {member.name: member.verify(absent) for member in members}
+    found = {member.name: member.verify(absent) for member in track(members, "Checking", len(members))}
     checks = [one | ({} if name == ALONE else {"store": name}) for name in found for one in found[name].checks]
     witnesses = [one.witness for one in found.values() if one.witness]
     unread = len(witnesses) < sum(isinstance(member, LoggedMember) for member in members)
