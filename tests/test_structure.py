@@ -20,6 +20,7 @@ LAYERS = [
     ["report"],
     ["store", "neural"],
     ["folder"],
+    ["service"],
     ["cli"],
     ["__main__"],
 ]
