@@ -1,0 +1,80 @@
+"""The routes of one store. Its name is looked up among the folder's stores, and a body is never taken for a path."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict
+
+from delible.folder.served import View
+from delible.messages import collecting
+from delible.readers.files import File
+from delible.service import limits
+from delible.service.access import Role, open_to
+from delible.service.bodies import Rows, described, parsed
+from delible.service.core import Service, with_notices
+from delible.service.errors import as_json
+
+_FEW = 8  # rows, which take less time to score than to hand to a thread
+_TABLES = {
+    "requestBody": {
+        "required": True,
+        "content": {name: {} for name in ("application/json", "text/csv", "application/vnd.apache.parquet")},
+    }
+}
+
+
+class UpdateOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    complete: bool = False
+    dry_run: bool = False
+    max_dropped: float | None = None
+    max_shift: float | None = None
+
+
+def routes(service: Service) -> APIRouter:
+    router, folder, writer = APIRouter(prefix="/api/models/{name:path}"), service.folder, service.writer
+
+    async def view_of(name: str) -> View:
+        return (
+            folder.view(name)
+            or await asyncio.to_thread(folder.fresh_view, name)
+            or await writer.call(folder.look, name)
+        )
+
+    @router.post("/predict", openapi_extra=described(Rows))
+    @open_to(Role.PREDICT)
+    async def predict(name: str, http: Request) -> Response:
+        """Score rows, in order. A barred person's prediction is null."""
+        rows, view = (await parsed(http, Rows)).rows, await view_of(name)
+        if name in folder.in_use and len(rows) <= _FEW and view.served.predictor.ROW_BY_ROW:
+            response = _predictions(view, rows)
+        else:
+            response = await asyncio.to_thread(_predictions, view, rows)
+            folder.in_use.add(name)
+        service.metrics.count("predictions", len(rows))
+        return response
+
+    @router.post("/update", openapi_extra=_TABLES)
+    @open_to(most_bytes=limits.TABLE_BYTES)
+    async def update(name: str, http: Request, options: Annotated[UpdateOptions, Query()]) -> Response:
+        """Give each person in the table exactly those rows. The barred are left out."""
+        table = File("the body", Path("body"), await http.body())
+        return as_json(with_notices(await writer.call(lambda: folder.member(name).update(table, **dict(options)))))
+
+    @router.get("/export")
+    async def export(name: str, http: Request) -> Response:
+        """The model without its records. The ETag is its fingerprint, so `If-None-Match` tells if a copy is current."""
+        tag = f'"{(await view_of(name)).served.manifest.fingerprint}"'
+        if tag in (one.strip().removeprefix("W/") for one in http.headers.get("if-none-match", "").split(",")):
+            return Response(status_code=304, headers={"ETag": tag})
+        exported = await writer.call(lambda: folder.member(name).export())
+        return await asyncio.to_thread(as_json, exported, 200, {"ETag": f'"{exported["fingerprint"]}"'})
+
+    return router
+
+
+def _predictions(view: View, rows: list[dict[str, Any]]) -> Response:
+    with collecting() as notices:
+        return as_json({"predictions": view.predict(rows), "notices": notices})
