@@ -5,7 +5,20 @@ from typing import Annotated, Any
 import typer
 
 import delible
-from delible.cli import audit, changes, compiling, demo, evidence, fitting, neural, outputs, register, sisa, tuning
+from delible.cli import (
+    audit,
+    changes,
+    compiling,
+    demo,
+    evidence,
+    fitting,
+    neural,
+    outputs,
+    register,
+    serve,
+    sisa,
+    tuning,
+)
 from delible.cli.console import guarded, stop_cleanly_on_signals
 from delible.cli.options import Command
 from delible.cli.startup import calm_the_collector
@@ -18,6 +31,7 @@ for _command in (
     *outputs.COMMANDS,
     *evidence.COMMANDS,
     *register.COMMANDS,
+    serve.serve,
     audit.audit,
     compiling.compile,
     demo.demo,
