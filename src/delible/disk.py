@@ -142,8 +142,11 @@ def _open_nameless(folder: Path) -> IO[bytes] | None:
     return None
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp(seconds: float | None = None) -> str:
+    """Now, or that long after the start of 1970."""
+    return (datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)).strftime(
+        "%Y-%m-%dT%H:%M:%SZ"
+    )
 
 
 def json_bytes(value: Any, sort_keys: bool = False) -> bytes:

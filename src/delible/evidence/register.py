@@ -34,6 +34,7 @@ from delible.evidence.lock import held
 from delible.evidence.log import HEAD, POINTER, Log
 from delible.evidence.outputs import has_log
 from delible.evidence.strays import strays_in
+from delible.evidence.tickets import OWN_FILES
 from delible.evidence.transaction import Transaction
 from delible.evidence.watch import Watch
 from delible.readers.chunk import fold
@@ -200,7 +201,8 @@ class Register(Transaction):
         raise self.damaged(f"{self._files / record['file']} is missing or does not match its name.")
 
     def strays(self) -> list[str]:
-        return strays_in(self.root, [_UNFINISHED, *(f"files/{name}" for name in _files_in(self.state))])
+        found = strays_in(self.root, [_UNFINISHED, *(f"files/{name}" for name in _files_in(self.state))])
+        return [name for name in found if not OWN_FILES.fullmatch(name)]
 
     def record(
         self,

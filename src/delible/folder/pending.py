@@ -1,14 +1,18 @@
 """What is outstanding: for each request that some member has not carried out, since when, and what will finish it."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from delible.disk import timestamp
 from delible.errors import StoreError
 from delible.evidence.entries import MARK, Entry
+from delible.evidence.tickets import Tickets
 from delible.folder.folder import Folder
 
 Pending = dict[str, Any]
+_GRACE = 60  # seconds in which a running service takes a ticket up
 MISSING = "The store is not in the folder. Bring it back or, if it was deleted, retire it."
 
 
@@ -48,7 +52,30 @@ def outstanding(folder: Folder, only: Sequence[Entry] | None = None) -> list[Pen
         elif since and not known:
             pending.append(pending_in(model.name, model.next, {"request": None, "time": since}))
         pending += [pending_in(model.name, model.next, one) for one in known]
+    pending += _overdue(Tickets(register.root)) if only is None else []
     first = {
         (one["request"] or one["since"], one["member"]): one for one in reversed(pending)
     }  # a repeat is the same request
     return sorted(first.values(), key=lambda one: (one["since"] or "", one["member"]))
+
+
+def _overdue(tickets: Tickets) -> Iterator[Pending]:
+    """Erasures that were accepted by OpenDSR, and that should have reached the log by now."""
+    for id_ in tickets.open_ids():
+        try:
+            ticket = tickets.read(id_)
+        except StoreError as error:
+            yield pending_in("OpenDSR", str(error), {"request": id_, "time": None})
+            continue
+        if (
+            ticket
+            and ticket.type == "erasure"
+            and ticket.people
+            and (ticket.fault or ticket.due + _GRACE < time.time())
+        ):
+            next_ = (
+                f"It was accepted, but cannot be carried out ({ticket.fault}). Ask its sender who is meant."
+                if ticket.fault
+                else "It was accepted, but not carried out. Start the service, with its certificate."
+            )
+            yield pending_in("OpenDSR", next_, {"request": id_, "time": timestamp(ticket.received)})
