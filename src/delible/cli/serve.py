@@ -23,6 +23,14 @@ def serve(
         str, Option(metavar="ADDRESS", help="Where to listen. Beyond this machine, put TLS in front.")
     ] = "127.0.0.1",
     memory: shared.Memory = 1,
+    certificate: Annotated[
+        Path | None, Option(metavar="FILE", help="Turn OpenDSR on, and sign with this certificate.")
+    ] = None,
+    certificate_key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's private key.")] = None,
+    callback: Annotated[
+        list[str] | None, Option(metavar="PREFIX", help="Where OpenDSR's callbacks may go. May be repeated.")
+    ] = None,
+    hold: Annotated[float, Option(metavar="HOURS", help="How long an OpenDSR request can be cancelled.")] = 0,
 ) -> None:
     """Take requests over HTTP, serve predictions, and show the privacy officer's page.
 
@@ -33,17 +41,24 @@ def serve(
     Example:
       delible serve stores --port 8000
     """
+    if (certificate or certificate_key or callback or hold) and not (certificate and certificate_key):
+        raise InputError("OpenDSR needs both --certificate and --certificate-key.")
     require_extra()
     from delible.service import server
     from delible.service.access import Role, tokens_in
     from delible.service.app import create_app
     from delible.service.core import Service
+    from delible.service.opendsr.processor import Processor
+    from delible.service.opendsr.routes import routes
 
     given = tokens_in(os.environ)
     tokens = given or {Role.FULL: secrets.token_urlsafe(24)}
     with server.listening(host, port) as listener:
         service = Service(folder, tokens, memory)
-        app = create_app(service)
+        routers = []
+        if certificate and certificate_key:
+            routers.append(routes(Processor(service, certificate, certificate_key, callback or (), hold)))
+        app = create_app(service, routers)
         if not given:
             print(f"No token is set, so this one was made for this run: {tokens[Role.FULL]}")
         # uvicorn takes both signals while it runs, and raises them again once it has finished the queue.
