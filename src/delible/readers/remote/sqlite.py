@@ -4,6 +4,7 @@ Each cell has its own type there. ADBC's driver makes them alike in silence, and
 becomes "1.234568e+06". Python's own module gives each cell as it is.
 """
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -17,8 +18,7 @@ from delible.readers import limits
 from delible.readers.remote.results import ONE_SELECT, QueryResult
 
 _PREFIX, _ROWS = "sqlite:///", 1024
-#: A file that is open only for reading could still attach another, or be copied by VACUUM INTO.
-_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+_NO_SELECT = re.compile("readonly|too many attached|one statement")
 _TYPES = {int: pa.int64(), float: pa.float64(), str: pa.large_string(), bytes: pa.large_binary()}
 
 
@@ -31,15 +31,12 @@ def read_sqlite(address: str, query: str) -> QueryResult:
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
             connection.text_factory = bytes.decode  # the default's error quotes the text
-            connection.execute("select 1 from json_each('[]'), json_tree('[]')")  # their first use asks to write
-            connection.set_authorizer(
-                lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
-            )
+            connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # or ATTACH and VACUUM INTO could write other files
             return _result(str(path), connection.execute(query))
     except UnicodeError:
         raise InputError(f"{path} has a text that is not valid Unicode. Leave its column out of the query.") from None
     except sqlite3.Error as error:
-        advice = f" {ONE_SELECT}" * (isinstance(error, sqlite3.ProgrammingError) or "authoriz" in str(error))
+        advice = f" {ONE_SELECT}" * bool(_NO_SELECT.search(str(error)))
         raise InputError(f"The query failed on {path}: {str(error).rstrip('.')}.{advice}", "source") from None
 
 
