@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from delible import Store
 from delible.errors import InputError
 from delible.evidence.register import Register
-from delible.evidence.tickets import Tickets
+from delible.evidence.tickets import Tickets, decrypted
 from delible.service.access import Role
 from delible.service.opendsr import desk, processor
 from delible.service.opendsr.callbacks import Callbacks
@@ -103,8 +103,7 @@ def test_each_identity_is_reached_and_others_are_passed_over(folder, controller,
     assert folder.barred([person(77)]).all()
 
 
-@pytest.mark.parametrize("type_", ["access", "portability"])
-def test_results_are_made_at_each_download_and_expire(folder, controller, serving, monkeypatch, type_):
+def test_results_are_made_at_each_download_and_expire(folder, controller, serving, monkeypatch):
     fit(
         folder,
         "letters",
@@ -113,7 +112,7 @@ def test_results_are_made_at_each_download_and_expire(folder, controller, servin
     )
     own = identity(person(3)), identity(email(3), "email"), identity("lone@example.com", "email"), identity(person(77))
     with serving() as client:
-        status = finished(controller, id_ := controller.submit(*own, type_=type_))
+        status = finished(controller, id_ := controller.submit(*own, type_="access"))
         response = controller.fetch(status["results_url"])
         members = controller.opened(response.headers, response.content)["members"]
         assert {one["name"]: len(one["rows"]) for one in members} == {"a": 1, "deep/b": 1, "letters": 2}
@@ -123,11 +122,21 @@ def test_results_are_made_at_each_download_and_expire(folder, controller, servin
         assert client.erase(person(3), "later").status_code == 200
         assert holders(folder.path, person(3)) == []
         assert person(3) not in controller.fetch(status["results_url"]).text
+    with serving():
+        key, right = Register(folder.path / REGISTER).log.key, {"": [person(77)], "email": ["lone@example.com"]}
+        wait_for(lambda: decrypted(key, id_, tickets(folder).read(id_).people) == right)
     monkeypatch.setattr(processor, "KEPT", 0)
     with serving():
         wait_for(lambda: not tickets(folder).open_ids())
         assert controller.fetch(status["results_url"]).status_code == 400
     assert tickets(folder).read(id_).people is None
+
+
+def test_someone_who_is_not_there_has_no_rows(folder, controller, serving):
+    with serving():
+        status = finished(controller, controller.submit(identity("kim@example.com", "email"), type_="portability"))
+        assert [one["rows"] for one in controller.fetch(status["results_url"]).json()["members"]] == [[], []]
+    assert status["results_count"] == folder.status()["requests"] == 0
 
 
 def test_a_held_request_can_be_cancelled_or_outlasts_a_restart(folder, controller, serving):

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import pyarrow as pa
+
 from delible.errors import InputError
 from delible.evidence.key import Key
 from delible.evidence.register import REGISTER
 from delible.evidence.tickets import Ticket, Tickets, decrypted, encrypted
+from delible.exact.ids import TEXT
 from delible.folder.folder import Folder
 from delible.folder.served import ServedFolder
 from delible.folder.verbs.rows import rows_of_people
@@ -117,6 +120,18 @@ class Desk:
         with self._held(id_) as (_, ticket):
             ticket.told = told
             self.tickets.write(ticket)
+
+    def drop_erased(self, id_: str) -> None:
+        """A ticket that is kept for its results must not go on naming someone who has been erased since."""
+        with self._held(id_) as (folder, ticket):
+            if ticket.ended and ticket.people:
+                named, kept = _named(folder, ticket), Named()
+                for column, values in named.items():
+                    barred = folder.require_register().guard(column or None).among(pa.array(values, TEXT))
+                    kept |= {column: rest} if (rest := [one for one in values if one not in barred]) else {}
+                if kept != named:
+                    ticket.people = encrypted(_key(folder), id_, kept)
+                    self.tickets.write(ticket)
 
     def close(self, id_: str) -> None:
         with self._held(id_) as (_, ticket):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -16,6 +16,7 @@ from delible.service.opendsr.callbacks import Callbacks
 from delible.service.opendsr.desk import KEPT, Desk
 from delible.service.opendsr.protocol import status_of
 from delible.service.opendsr.signing import Signer
+from delible.service.writer import Result
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 900.0  # seconds between tries; each is twice the last
 _AT_ONCE = 8  # tickets in the writer's queue, which leaves room for callers
@@ -81,13 +82,18 @@ class Processor:
             left = ticket.due - time.time()
             return pause if left <= 0 else left if is_told else min(left, pause)
         left = ticket.ended + KEPT - time.time()
+        if left > 0 and ticket.people:
+            await self._in_turn(self.desk.drop_erased, id_)
         if left > 0 and (ticket.people or not is_told):
-            return left if is_told else pause
+            return min(left, LONGEST_PAUSE) if is_told else pause
         if not is_told:
             log.warning("OpenDSR request %s: gave up on a callback.", id_)
-        async with self._turns:
-            await self._call(self.desk.close, id_)
+        await self._in_turn(self.desk.close, id_)
         return None
+
+    async def _in_turn(self, step: Callable[..., Result], *arguments: object) -> Result:
+        async with self._turns:
+            return await self._call(step, *arguments)
 
     async def _work(self, ticket: Ticket) -> None:
         """The register takes one kind of identity in a request, so each further kind gets a reference of its own."""
@@ -109,13 +115,10 @@ class Processor:
         """Each address gets each status in order, at least once. Returns whether all have all."""
         if set(ticket.told) <= {len(ticket.statuses)}:
             return True
-        async with self._turns:
-            urls = await self._call(self.desk.urls, ticket.id)
-        loop = asyncio.get_running_loop()
+        urls, loop = await self._in_turn(self.desk.urls, ticket.id), asyncio.get_running_loop()
         sending = (loop.run_in_executor(self._senders, self._send, ticket, *one) for one in enumerate(urls))
         if (told := list(await asyncio.gather(*sending))) != ticket.told:
-            async with self._turns:
-                await self._call(self.desk.note_told, ticket.id, told)
+            await self._in_turn(self.desk.note_told, ticket.id, told)
         return set(told) <= {len(ticket.statuses)}
 
     def _send(self, ticket: Ticket, place: int, url: str) -> int:
