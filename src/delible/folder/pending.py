@@ -6,7 +6,9 @@ from typing import Any
 
 from delible.errors import StoreError
 from delible.evidence.entries import MARK, Entry
+from delible.evidence.register import Register
 from delible.folder.folder import Folder
+from delible.folder.members.tracked import TrackedMember
 
 Pending = dict[str, Any]
 MISSING = "The store is not in the folder. Bring it back or, if it was deleted, retire it."
@@ -20,6 +22,11 @@ def pending_in(member: str, next_: str, request: Entry | None) -> Pending:
         "since": request and request["time"],
         "next": next_,
     }
+
+
+def _is_awaited(register: Register, model: TrackedMember) -> bool:
+    """Then the barred whom it holds are another request's, and do not make every request pending."""
+    return any(one["entry"] > model.record["clear"] and model.name in one["waiting"] for one in register.requests())
 
 
 def outstanding(folder: Folder, only: Sequence[Entry] | None = None) -> list[Pending]:
@@ -43,9 +50,9 @@ def outstanding(folder: Folder, only: Sequence[Entry] | None = None) -> list[Pen
         since = model.record.get("doubt")
         with suppress(StoreError):
             since = since or (not known and model.holds_barred() and register.log.last["time"])
-        if since and only is not None:
+        if since and only is not None and (model.record.get("doubt") or not _is_awaited(register, model)):
             known = list(requests)
-        elif since and not known:
+        elif since and not known and only is None:
             pending.append(pending_in(model.name, model.next, {"request": None, "time": since}))
         pending += [pending_in(model.name, model.next, one) for one in known]
     first = {
