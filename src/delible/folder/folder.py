@@ -36,7 +36,8 @@ class Folder:
     @property
     def is_whole(self) -> bool:
         """Whether it is the register's own folder, and not a store or a folder within that."""
-        return self.register is not None and self.register.root.parent.resolve() == self.path.resolve()
+        own = self.register.root.parent if self.register else None
+        return own is not None and (own == self.path or own.resolve() == self.path.resolve())
 
     @property
     def is_alone(self) -> bool:
