@@ -42,12 +42,12 @@ def test_nothing_of_the_erased_is_kept(warm, by, person):
     assert b"person-0007" not in pickle.dumps(warm)
 
 
-def test_a_warm_erasure_reads_one_shard(warm, monkeypatch):
+def test_a_warm_erasure_seldom_reads_a_shard(warm, monkeypatch):
     read, real = [], shards.read_parquet
     monkeypatch.setattr(shards, "read_parquet", lambda path, only: read.append(only) or real(path, only))
     for number in range(10, 30):
         warm.forget(f"person-00{number}")
-    assert 20 <= read.count(None) < 40  # now and then a scale moves, and all 8 are read
+    assert 0 < read.count(None) < 20  # it keeps those that it writes
 
 
 def test_two_open_stores_and_the_command_line_take_turns(store):

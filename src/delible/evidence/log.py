@@ -9,6 +9,7 @@ change has taken effect, so the log gains all of them or none.
 """
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -177,7 +178,8 @@ class Log:
 
     def intend(self, entry: Entry, staging: Path) -> None:
         """`staging` is a folder for drafts, on the log's file system."""
-        self._write(PENDING, json_bytes(entry | {_EARLIER: self.earlier} if self.earlier else entry), staging)
+        content = json.dumps(entry | {_EARLIER: self.earlier}).encode() if self.earlier else json_bytes(entry)
+        self._write(PENDING, content, staging)
 
     def prepare(self, entry: Entry, fingerprint: str, staging: Path, settings: Any = None) -> None:
         before = (Barred(), Barred()) if entries.starts_chain(entry) else (self.barred, self.forms)

@@ -4,6 +4,8 @@ import os
 import threading
 import weakref
 
+import pyarrow as pa
+
 from delible.store.files.manifest import Manifest
 from delible.store.files.snapshot import Snapshot
 from delible.store.models.protocol import Model
@@ -19,11 +21,13 @@ class Cache:
         self.snapshot: Snapshot | None = None
         self.model: Model | None = None  # set once a change was made here, which is a sign of more to come
         self.outlines: Outlines = {}
+        self.records: dict[str, pa.RecordBatch] = {}  # by a shard's name, for erasures alone: checks read the disk
         _ALL.add(self)
 
     def hold(self, manifest: Manifest, snapshot: Snapshot) -> None:
         for name in self.outlines.keys() - set(manifest.records):
             self.outlines.pop(name).fill(0)
+        self.records = {name: self.records[name] for name in manifest.records if name in self.records}
         self.snapshot, self.manifest = snapshot, manifest
 
     def wipe_unless(self, manifest: Manifest | None) -> None:
@@ -31,6 +35,7 @@ class Cache:
         if manifest is not None and manifest == self.manifest:
             return
         model, self.model, self.manifest, self.snapshot = self.model, None, None, None
+        self.records = {}
         while self.outlines:
             self.outlines.popitem()[1].fill(0)
         if model:
@@ -40,13 +45,8 @@ class Cache:
 def _start_afresh() -> None:
     """A forked child has a copy of each lock, but not the thread that held it and was changing the model."""
     for cache in list(_ALL):
-        cache.lock, cache.manifest, cache.snapshot, cache.model, cache.outlines = (
-            threading.RLock(),
-            None,
-            None,
-            None,
-            {},
-        )
+        cache.lock, cache.manifest, cache.snapshot, cache.model = threading.RLock(), None, None, None
+        cache.outlines, cache.records = {}, {}
 
 
 _ALL = weakref.WeakSet[Cache]()

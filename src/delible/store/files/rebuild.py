@@ -1,7 +1,8 @@
 """Making a store's state from its records alone, for when the derived files are lost or in doubt."""
 
+import json
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from delible.store.files.layout import StoreFolder
@@ -35,8 +36,13 @@ def _read(schema: Schema, path: Path) -> tuple[ShardFile, Summary]:
 
 
 def settings_in(saved: object) -> StoreSettings | None:
+    return _settings_in(json.dumps(saved))
+
+
+@lru_cache(maxsize=64)  # a request asks for each store's id column many times
+def _settings_in(text: str) -> StoreSettings | None:
     try:
-        settings = StoreSettings.from_dict(saved)  # type: ignore[arg-type]
+        settings = StoreSettings.from_dict(json.loads(text))
         return settings if settings.algorithm and settings.schema.arrow else None
     except (KeyError, TypeError, ValueError):
         return None

@@ -14,6 +14,7 @@ from delible.errors import DamagedStoreError, damaged
 from delible.exact.ids import TEXT, hash_ids, id_buffers
 from delible.exact.keys import part_of
 from delible.readers.arrays import whole_columns
+from delible.readers.files import Borrowed
 
 UNKNOWN = -1
 
@@ -104,10 +105,11 @@ def shard_name(records: pa.RecordBatch) -> str:
 def write_shard(records: pa.RecordBatch, folder: Path, hold: bool) -> ShardFile:
     """The records must be canonical. A file is written afresh, so its dictionaries hold only its own values."""
     path = folder / shard_name(records)
-    with replacing(path) as stream:
+    # Arrow would otherwise call into Python for each page and each header.
+    with replacing(path) as stream, pa.BufferedOutputStream(pa.PythonFile(Borrowed(stream), "w"), 2**20) as buffered:
         pq.write_table(
             pa.Table.from_batches([records]),
-            stream,
+            buffered,
             row_group_size=2**26,
             version="2.6",
             use_dictionary=[field.name for field in list(records.schema)[1:] if field.type == TEXT],

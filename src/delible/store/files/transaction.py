@@ -21,7 +21,9 @@ from delible.store.files.snapshot import Snapshot, load_snapshot
 from delible.store.models.protocol import Change
 from delible.store.records.edit import Edit, edit_table
 from delible.store.records.search import find_barred
-from delible.store.records.table import Resources, Table
+from delible.store.records.table import Resources, Table, bytes_of
+
+_ROOM = 8  # an open store keeps the shards that it writes, if its memory would hold this many copies of the table
 
 
 class Looked(NamedTuple):
@@ -88,6 +90,9 @@ class StoreTransaction(Transaction):
         manifest = snapshot.save(staging, self._filed)
         self.log.prepare(entry, snapshot.fingerprint, staging, manifest.settings)
         self.folder.install(manifest, staging)
+        table, resources = snapshot.table, self.keeping
+        if resources.keep and resources.can_hold(_ROOM * bytes_of(table.schema, table.summary.rows)):
+            self.cache.records |= {one.path.name: one.held for one in table.shards if one.held is not None}
         self.cache.hold(manifest, snapshot.filed_in(self.folder.root))
 
     def took_effect(self, entry: Entry) -> bool:

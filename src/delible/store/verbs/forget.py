@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 from delible.evidence.absence import Lookalikes
@@ -32,7 +33,8 @@ def look_up(
     if (last := transaction.found) and last.fingerprint == old.fingerprint and last.ids.issuperset(ids):
         return old, {id_: last.rows[id_] for id_ in ids if id_ in last.rows}, lookalikes_among(last.near, ids)
     history, resources, cache = transaction.log, transaction.keeping, transaction.cache
-    rows, table = locate(old.table, ids, resources)
+    kept = [replace(one, held=cache.records.get(one.path.name, one.held)) for one in old.table.shards]
+    rows, table = locate(old.table.with_shards(kept), ids, resources)
     before = history.barred.among(ids, history.key)
     if not rows.keys().isdisjoint(before):
         raise returned_error()
