@@ -128,12 +128,14 @@ def test_a_damaged_or_tracked_member_is_pending_until_it_is_dealt_with(client, f
     assert not client.post("/api/verify").json()["ok"]
     manifest.write_text(sound)
     assert client.erase(person(30), "DSR-2").json()["complete"]
+    assert client.get("/api/requests/DSR-2").json()["complete"]
+    assert client.get("/api/requests/DSR-2/receipt").json()["complete"]
     assert pending(client.get("/api/requests/DSR-1").json()) == [("DSR-1", "ranker")]
     assert [one["complete"] for one in client.get("/api/requests").json()["requests"]] == [True, False]
     folder.track("ranker", [person(2)])
     assert client.get("/api/requests/DSR-1/receipt").json()["complete"]
     checks = client.post("/api/verify").json()
-    assert (checks["ok"], checks["reserves"]) == (True, ["with tracked models taken on trust"])
+    assert (checks["ok"], checks["verdict"]) == (True, "Verified, with tracked models taken on trust")
 
 
 def test_without_its_register_the_service_takes_no_request(client, folder):

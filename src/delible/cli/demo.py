@@ -11,7 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
+from delible.cli.serve import Port, require_extra
+from delible.cli.serve import serve as serve_folder
 from delible.errors import InputError
+
+_STUDY = "442 patients of the diabetes study by Efron, Hastie, Johnstone and Tibshirani (2004)."
 
 
 def demo(
@@ -20,17 +24,25 @@ def demo(
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="A new folder for its files. Default: a temporary one."),
     ] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Make a folder to click through, and serve its page.")] = False,
+    port: Port = 8000,
 ) -> None:
     """Fit, erase, verify and report on real data.
 
     \b
     Example:
       delible demo -o demo
+      delible demo --serve
     """
+    if serve:
+        require_extra()
     folder = (output or Path(tempfile.mkdtemp(prefix="delible-demo-"))).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new folder.")
+    if serve:
+        _to_click_through(folder)
+        return serve_folder(folder / "stores", port)
     with contextlib.chdir(folder):
         exact = _workflow(context.find_root().command)
     exact &= _speed()
@@ -60,8 +72,25 @@ def _outside_log(store: str) -> dict[Path, bytes]:
     return {path.relative_to(store): path.read_bytes() for path in paths}
 
 
+def _to_click_through(folder: Path) -> None:
+    from delible import Store
+
+    print(f"{_STUDY} Their ids and emails are made up.", flush=True)
+    _write_patients(data := str(folder / "patients.csv"), numbers := range(1, 443))
+    (stores := Store(folder / "stores")).init()
+    Store.create(stores.path / "segments", data, id="patient", k=4, exclude=["worse"])
+    Store.create(stores.path / "risk", data, id="patient", target="worse", algorithm="linear")
+    contacts = [{"patient": f"P{number}", "email": f"patient{number}@example.com"} for number in numbers]
+    stores.link(contacts, id="patient", columns=["email"])
+    stores.track("partner-model", [f"P{number}" for number in numbers[400:]])
+    stores.forget("P17", request="DSR-1")
+    print("Open the address below, sign in with the token, and look up P42 or patient7@example.com.")
+    print("P401 to P442 are also in a model from elsewhere, so a request for one of them stays pending.")
+    print("Ctrl-C stops the service.")
+
+
 def _workflow(app: Any) -> bool:
-    print("442 patients of the diabetes study by Efron, Hastie, Johnstone and Tibshirani (2004).")
+    print(_STUDY)
     print("`worse` says whether a year's progression was above the median.")
     _write_patients("patients.csv", range(1, 443))
     _write_patients("remaining.csv", (number for number in range(442, 0, -1) if number not in (17, 42)))

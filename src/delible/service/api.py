@@ -65,9 +65,9 @@ def routes(service: Service) -> APIRouter:
     @router.post("/verify", openapi_extra=described(Checks))
     @open_to(Role.READ)
     async def verify(http: Request) -> Response:
-        """Run every check. The verdict is `ok`, with any `reserves`; the status is 200 either way."""
+        """Run every check. `ok` says if all passed, and `verdict` what may be claimed. The status is 200 either way."""
         body = await parsed(http, Checks)
         result = await writer.call(folder.check, tidy_ids(body.absent), [one.model_dump() for one in body.receipts])
-        return as_json(with_notices(result) | {"reserves": result.reserves})
+        return as_json(with_notices(result) | {"verdict": result.verdict})
 
     return router

@@ -73,7 +73,10 @@ def _own(service: Service, app: FastAPI) -> APIRouter:
     @open_to(Role.READ)
     async def metrics() -> Response:
         """Counters since the service started, for Prometheus."""
-        return Response(service.metrics.text(service.writer.waiting), media_type="text/plain; version=0.0.4")
+        return Response(
+            service.metrics.text(service.writer.waiting + service.writer.in_hand),
+            media_type="text/plain; version=0.0.4",
+        )
 
     @router.get("/openapi.json")
     @open_to(Role.READ)
@@ -85,7 +88,7 @@ def _own(service: Service, app: FastAPI) -> APIRouter:
 
 
 def _with_tokens(app: FastAPI) -> dict[str, Any]:
-    schema = app.openapi() | {"security": [{"token": []}]}
+    schema: dict[str, Any] = app.openapi() | {"security": [{"token": []}]}
     schema.setdefault("components", {})["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     for door in (one for one in doors_of(app.routes) if Role.ANYONE in one.rule.roles):
         for method in door.methods:

@@ -38,7 +38,7 @@ class Checking:
             self._run = self._service.writer.submit(self._check)
 
     def _check(self) -> Checked | Refusal:
-        self._has_begun, head = True, self._service.folder.head()
+        self._has_begun, head = True, self._service.folder.views.head()
         try:
             with progress.watched(self._passes):
                 return Checked(*self._service.folder.evidence(), timestamp(), head)
@@ -60,4 +60,4 @@ class Checking:
         return outcome
 
     def is_old(self, checked: Checked) -> bool:
-        return checked.head != self._service.folder.head()
+        return checked.head != self._service.folder.views.head()

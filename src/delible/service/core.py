@@ -43,7 +43,7 @@ class Service:
         return await self.writer.call(noticing(self.folder.rows), _tidied(ids), by=by)
 
 
-def with_notices(result: VerbResult) -> dict[str, Any]:
+def with_notices(result: Any) -> dict[str, Any]:
     return result | {"notices": result.notices}
 
 

@@ -52,7 +52,7 @@ def refusal_for(error: BaseException) -> Refusal:
     if isinstance(error, HTTPException):
         code = {404: "no_route", 405: "no_method"}.get(error.status_code, "bad_input")
         return Refusal(error.status_code, code, f"{error.detail}.", dict(error.headers or {}))
-    log.error("%s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    log.error("%s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__, -12)))
     if isinstance(error, OSError | MemoryError):
         return Refusal(503, "system", f"{getattr(error, 'strerror', None) or type(error).__name__}. {_AGAIN}")
     return Refusal(500, "internal", f"This is a fault of delible's, and the server's log says where. {_AGAIN}")

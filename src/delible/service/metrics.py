@@ -21,11 +21,11 @@ class Metrics:
         with self._lock:
             self._counts[name, tuple(labels.items())] += amount  # type: ignore[assignment]
 
-    def text(self, waiting: int) -> str:
+    def text(self, unfinished: int) -> str:
         with self._lock:
             counts = list(self._counts.items())
-        lines = ["# HELP delible_queue Work that waits for the writer.", "# TYPE delible_queue gauge"]
-        lines.append(f"delible_queue {waiting}")
+        lines = ["# HELP delible_queue Work that the writer has taken and not finished.", "# TYPE delible_queue gauge"]
+        lines.append(f"delible_queue {unfinished}")
         for name, meaning in _HELP.items():
             lines += [f"# HELP delible_{name}_total {meaning}", f"# TYPE delible_{name}_total counter"]
             for labels, amount in ((labels, amount) for (own, labels), amount in counts if own == name):

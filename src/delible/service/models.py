@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict
 
-from delible.folder.served import View
+from delible.folder.views import View
 from delible.messages import collecting
 from delible.readers.files import File
 from delible.service import limits
@@ -38,9 +38,9 @@ def routes(service: Service) -> APIRouter:
 
     async def view_of(name: str) -> View:
         return (
-            folder.view(name)
-            or await asyncio.to_thread(folder.fresh_view, name)
-            or await writer.call(folder.look, name)
+            folder.views.at_once(name)
+            or await asyncio.to_thread(folder.views.from_files, name)
+            or await writer.call(folder.view, name)
         )
 
     @router.post("/predict", openapi_extra=described(Rows))
@@ -48,11 +48,11 @@ def routes(service: Service) -> APIRouter:
     async def predict(name: str, http: Request) -> Response:
         """Score rows, in order. A barred person's prediction is null."""
         rows, view = (await parsed(http, Rows)).rows, await view_of(name)
-        if name in folder.in_use and len(rows) <= _FEW and view.served.predictor.ROW_BY_ROW:
+        if name in folder.views.in_use and len(rows) <= _FEW and view.served.predictor.ROW_BY_ROW:
             response = _predictions(view, rows)
         else:
             response = await asyncio.to_thread(_predictions, view, rows)
-            folder.in_use.add(name)
+            folder.views.in_use.add(name)
         service.metrics.count("predictions", len(rows))
         return response
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -27,7 +28,7 @@ _HEADERS = {
     ),
     "Referrer-Policy": "same-origin",
 }
-_CONTROLS = {"ignore_missing": "“Go on with these as they are”", "by": "the choice under “Search by”"}
+_CONTROLS = {"ignore_missing": "“Go on with these as they are”", "by": "“{}” under “Search by”"}
 
 
 class Asked(NamedTuple):
@@ -68,7 +69,7 @@ async def _shown(name: str, http: Request, status_code: int = 200, /, **values: 
 
 def refused(refusal: Refusal, role: Role) -> Response:
     if refusal.status == 401:
-        response = _screen("sign_in", role, 401, fault=refusal.code != "no_token" and _in_words(refusal))
+        response = _screen("sign_in", role, 401, fault="")
     else:
         response = _screen("fault", role, refusal.status, fault=_in_words(refusal), unsure=refusal.status >= 500)
     response.headers.update(refusal.headers)
@@ -76,7 +77,8 @@ def refused(refusal: Refusal, role: Role) -> Response:
 
 
 def _in_words(error: Any) -> str:
-    return spelled(error.marked, lambda name, _: _CONTROLS.get(name, name))
+    marked = error.marked.replace("give \0", "choose \0").replace("Give \0", "Choose \0")
+    return spelled(marked, lambda name, value: _CONTROLS.get(name, name).format(value))
 
 
 async def _form(http: Request) -> dict[str, str]:
@@ -93,6 +95,13 @@ def _download(content: bytes, name: str, media_type: str) -> Response:
 
 def _aged(pending: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [one | {"days": one["since"] and days_between(one["since"], timestamp())} for one in pending]
+
+
+async def _request(http: Request, receipt: Any, notices: Sequence[str] = (), repeat: bool = False) -> Response:
+    """A request's screen is its receipt, so the two cannot disagree."""
+    pending = _aged(receipt["pending"])
+    notices = [one for one in notices if not any(one.endswith(own["next"]) for own in pending)]
+    return await _shown("request", http, receipt=receipt, pending=pending, notices=notices, repeat=repeat)
 
 
 def routes(service: Service) -> APIRouter:
@@ -136,8 +145,7 @@ def _reading(router: APIRouter, service: Service) -> None:
     @router.get("/request")
     @open_to(Role.READ, page=True)
     async def request(http: Request, reference: str) -> Response:
-        found = await writer.call(folder.request, reference.strip())
-        return await _shown("request", http, result=found, pending=_aged(found["pending"]), notices=())
+        return await _request(http, await writer.call(folder.receipt_of, reference.strip()))
 
     @router.get("/receipt")
     @open_to(Role.READ, page=True)
@@ -186,7 +194,7 @@ def _erasing(router: APIRouter, service: Service) -> None:
     async def erase(http: Request) -> Response:
         asked, reference = Asked.of(form := await _form(http)), checked_reference(form.get("reference", ""))
         result = await service.erase(asked.ids, reference, asked.by, asked.ignore_missing)
-        return await _shown("request", http, result=result, pending=_aged(result["pending"]), notices=result.notices)
+        return await _request(http, result.receipt, result.notices, result["repeat"])
 
     @router.post("/rows")
     @open_to(page=True)

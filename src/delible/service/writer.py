@@ -30,6 +30,7 @@ class Writer:
         self._others = deque[tuple[Callable[[], Any], Future[Any]]]()
         self._thread = threading.Thread(target=self._work, name="delible-writer", daemon=True)
         self._stopping, self._callers = False, 0
+        self.in_hand = 0  # taken from the queue, and not yet answered
 
     @property
     def waiting(self) -> int:
@@ -80,7 +81,9 @@ class Writer:
             if self._erasures:
                 self._erase()
             if self._others:
+                self.in_hand = 1
                 _settle(*self._others.popleft()[::-1])
+            self.in_hand = 0
             self._metrics.count("writer_seconds", time.perf_counter() - start)
 
     def _erase(self) -> None:
@@ -89,6 +92,7 @@ class Writer:
             while len(self._erasures) < min(self._callers, limits.TOGETHER) and self._changed.wait(_GAP):
                 pass
             batch = [self._erasures.popleft() for _ in range(min(len(self._erasures), limits.TOGETHER))]
+        self.in_hand = len(batch)
         answers: dict[int, Any]
         try:
             answers = self._folder.forget_together([request for request, _ in batch])

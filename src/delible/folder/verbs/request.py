@@ -59,8 +59,7 @@ class Done(NamedTuple):
 
 def forget_in(folder: Folder, request: Request) -> VerbResult:
     """A whole folder's request goes through its register, which the first makes. Any other reaches just its stores."""
-    if folder.contents.networks and not folder.is_alone:
-        notify(f"Not reached, since they are networks and not stores: {listed(folder.contents.networks)}.")
+    remark_on_networks(folder)
     unfit = folder.is_alone or folder.contents.registers or (len(folder.stores) == 1 and folder.stores[0].is_numbered)
     if folder.is_whole or not (unfit or folder.register):
         return _through_register(folder, request)
@@ -83,6 +82,11 @@ def forget_in(folder: Folder, request: Request) -> VerbResult:
             f"{listed(others)} too."
         )
     return result
+
+
+def remark_on_networks(folder: Folder) -> None:
+    if folder.contents.networks and not folder.is_alone:
+        notify(f"Not reached, since they are networks and not stores: {listed(folder.contents.networks)}.")
 
 
 def _through_register(folder: Folder, request: Request) -> VerbResult:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from delible.errors import DelibleError, InputError
 from delible.evidence.entries import IDS, Entry
 from delible.evidence.links import Links
+from delible.evidence.watch import hash_values
 from delible.exact.spellings import forms, roundings
 from delible.folder.folder import Folder
 from delible.folder.people import People, resolve
@@ -13,7 +14,15 @@ from delible.folder.plan import check_id_columns, remark_on_id_columns
 from delible.folder.references import References
 from delible.folder.verbs.forget import Request
 from delible.folder.verbs.receipt import reissue
-from delible.folder.verbs.request import Order, answer, carry_out_all, is_covered, outlook_of, preview
+from delible.folder.verbs.request import (
+    Order,
+    answer,
+    carry_out_all,
+    is_covered,
+    outlook_of,
+    preview,
+    remark_on_networks,
+)
 from delible.messages import VerbResult, collecting, quoted
 
 #: By a request's place in the list: its result, or why it was refused.
@@ -27,6 +36,9 @@ def forget_together(folder: Folder, requests: Sequence[Request], references: Ref
     """
     register, answers = folder.require_register(), Answers()
     check_id_columns(folder.stores)
+    with collecting() as general:
+        remark_on_networks(folder)
+        remark_on_id_columns([one for one in folder.stores if not folder.link_of(one)])
     links = Links(register)
     wanted = dict(_independent(folder, requests, links, answers))
     orders, notices = dict[int, Order](), dict[int, list[str]]()
@@ -36,13 +48,13 @@ def forget_together(folder: Folder, requests: Sequence[Request], references: Ref
         for place, people in wanted.items():
             with collecting() as notices[place]:
                 try:
-                    ready = _prepare(folder, requests[place], people, links, references)
+                    if isinstance(ready := _prepare(folder, requests[place], people, links, references), Order):
+                        orders[place] = ready
+                    else:
+                        answers[place] = ready
                 except DelibleError as error:
                     answers[place] = error
-                else:
-                    (orders if isinstance(ready, Order) else answers)[place] = ready  # type: ignore[index]
     with collecting() as shared:
-        remark_on_id_columns([one for one in folder.stores if not folder.link_of(one)])
         done = carry_out_all(folder, list(orders.values()), links) if orders else []
     for place, one in zip(orders, done, strict=True):
         with collecting() as last:
@@ -50,7 +62,7 @@ def forget_together(folder: Folder, requests: Sequence[Request], references: Ref
         notices[place] += shared + last
     for place, result in answers.items():
         if isinstance(result, VerbResult):
-            result.notices = notices[place]
+            result.notices = general + notices[place]
             result.setdefault("repeat", False)
     return answers
 
@@ -68,6 +80,7 @@ def _independent(
             continue
         touched = {form for id_ in (*people.ids, *request.ids) for form in forms(id_) | roundings(id_)}
         touched |= {*(one.value for one in people.links), *people.barred, f"\0{request.reference}"}
+        touched |= {one for name in register.columns for one in hash_values(register.log.key, name, people.ids)}
         if taken.isdisjoint(touched):
             yield place, people
         taken |= touched

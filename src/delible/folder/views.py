@@ -1,0 +1,172 @@
+"""What predictions stand on, so that they wait for no change and use no model that a finished one has replaced.
+
+A *view* is a store's model, with the lists of the barred. While this process holds the register's lock, nobody else can
+finish a change, so the views from when it took the lock are still the last that anyone was told of. They are made again
+before it lets go. At other times a view is used only if the files show that it is current.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from delible.compute.executors import Threads
+from delible.errors import DelibleError, InputError, StoreError, damaged
+from delible.evidence.entries import entry_path, read_entry
+from delible.evidence.guard import Guard
+from delible.evidence.log import HEAD
+from delible.evidence.register import REGISTER, Register, gone_error, seems_current
+from delible.folder.folder import Folder
+from delible.store.files.opened import OpenStore, Served, start_of
+from delible.store.records.source import Source
+from delible.store.records.table import Resources
+from delible.store.verbs.predict import predict_source
+
+
+class View(NamedTuple):
+    served: Served
+    guard: Guard
+    resources: Resources
+
+    def predict(self, rows: list[dict[str, Any]]) -> list[dict[str, Any] | None]:
+        """In order, with None for a barred person. A family that does not answer row by row gives its own rows."""
+        predictor = self.served.predictor
+        made = predict_source(predictor, Source(rows, None, False, None), Guard(), False, self.resources)
+        name, answers = made.layout.names[0], list[dict[str, Any] | None]()
+        for batch in made.batches:
+            barred = self.guard.among(batch[0]) if name != "row" or predictor.schema.id == "row" else {}
+            answers += [None if one[name] in barred else one for one in batch.to_pylist()]
+        return answers
+
+
+class _Seen(NamedTuple):
+    """A view, or why there is none, with the state of the files that it stands for."""
+
+    store: OpenStore
+    head: bytes  # the first line of the register's
+    stamp: Any
+    view: View | DelibleError
+
+    def is_current(self, head: bytes) -> bool:
+        stamp = self.store.stamp()
+        is_same = self.view.served.is_current(stamp) if isinstance(self.view, View) else stamp == self.stamp
+        return head == self.head and is_same
+
+    def get(self) -> View:
+        if isinstance(self.view, View):
+            return self.view
+        raise type(self.view)(self.view.marked, self.view.code)  # one that is raised again keeps each traceback
+
+
+class Views:
+    """Those of a folder's stores. Only `holding` needs the register's lock."""
+
+    def __init__(self, path: Path, memory: float) -> None:
+        self._path, self._resources = path, Resources(Threads(1), memory)
+        self._head = str(path / REGISTER / "log" / HEAD)
+        self._glanced: tuple[bytes, Register] | None = None
+        self._seen: dict[str, _Seen] = {}
+        self._listed = b""  # the register's head when the stores were last looked for
+        self._held: dict[str, _Seen] | None = None  # while the lock is held
+        self.in_use: set[str] = set()  # the stores that have predicted, whose predictors are made ahead
+
+    @contextmanager
+    def holding(self, folder: Folder) -> Iterator[None]:
+        self._look(folder)
+        self._held = dict(self._seen) if folder.register else None
+        try:
+            yield
+        finally:
+            try:
+                self._look(folder)
+            finally:
+                self._held = None
+
+    def _look(self, folder: Folder) -> None:
+        head, seen = self.head(), {}
+        for member in folder.stores:
+            old = self._seen.get(member.name)
+            if not (old and isinstance(old.view, View) and old.is_current(head)):
+                old = self._see(member.name, member.store, head)
+            seen[member.name] = old
+        self._seen, self._listed = seen, head
+
+    def _see(self, name: str, store: OpenStore, head: bytes) -> _Seen:
+        """Under the lock."""
+        try:
+            served, register = store.current(self._resources), self._glance(head)
+            if register.standing(served.mark) != "current":
+                raise damaged(store.root, "has not followed its register, so it may hold erased people")
+            return _Seen(store, head, served.stamp, self._view(name, served, register))
+        except (DelibleError, OSError) as error:
+            fault = error if isinstance(error, StoreError) else StoreError(str(error))
+            return _Seen(store, head, store.stamp(), type(fault)(fault.marked, fault.code))
+
+    def _view(self, name: str, served: Served, register: Register) -> View:
+        if name in self.in_use:
+            served.predictor  # noqa: B018
+        guard = reduce(Guard.plus, served.guard().watches, register.guard(served.snapshot.settings.schema.id))
+        return View(served, guard, self._resources)
+
+    def head(self) -> bytes:
+        """It differs after any entry in the register."""
+        return start_of(self._head, line=True)
+
+    def _glance(self, head: bytes) -> Register:
+        """The register as its signed head has it, which needs no lock."""
+        if not (known := self._glanced) or known[0] != head:
+            register = Register(self._path / REGISTER)
+            if not (signed := register.log.signed_head()):
+                raise register.damaged("its head or its key cannot be read.") if head else gone_error(self._path)
+            register.state, register.log.barred = signed.settings, signed.barred
+            self._glanced = known = head, register
+        return known[1]
+
+    def at_once(self, name: str) -> View | None:
+        """None if the files have changed."""
+        if (known := self._held) is None:
+            listed, known, head = self._listed, self._seen, self.head()
+            if not (known[name].is_current(head) if name in known else head == listed):
+                return None
+        if name not in known:
+            raise unknown_model()
+        return known[name].get()
+
+    def from_files(self, name: str) -> View | None:
+        """None if only the register's lock can tell."""
+        if old := self._seen.get(name):
+            with suppress(DelibleError, OSError):
+                head, served = self.head(), old.store.current(self._resources)
+                register = self._glance(head)
+                view = self._view(name, served, register)
+                if served.mark and seems_current(register.root, served.mark):
+                    self._seen[name] = _Seen(old.store, head, served.stamp, view)
+                    return view
+                if served.mark and _is_being_reached(register, served.mark) and self.head() == head:
+                    return view
+        return None
+
+    def last(self, name: str) -> View:
+        """Within `holding`."""
+        if name not in self._seen:
+            raise unknown_model()
+        return self._seen[name].get()
+
+
+def unknown_model() -> InputError:
+    return InputError("The folder has no store of this name. Its status lists them.", "unknown_model")
+
+
+def _is_being_reached(register: Register, mark: dict[str, Any]) -> bool:
+    """Whether all that a store lacks is a change that a command has logged, and has not answered yet."""
+    folder, state = register.log.folder, register.state
+    between = (read_entry(entry_path(folder, number)) for number in range(mark["entry"] + 1, state["changed"]))
+    # The flag is set before the head is written. A newer one is that of the next change.
+    return (
+        mark["id"] == state["id"]
+        and mark["entry"] < state["changed"]
+        and os.stat(register.flag).st_mtime_ns <= os.stat(folder / HEAD).st_mtime_ns
+        and not any("changed" in entry["changes"] for entry in between)
+    )
