@@ -230,7 +230,7 @@ class TestAStoreOfText:
         assert not holders("all/s", "zebra")
         table = pd.read_csv("queries.csv", dtype=str)
         with monkeypatch.context() as patch:
-            patch.setattr("delible.folder.store.needing_torch", None)
+            patch.setattr("delible.folder.handle.needing_torch", None)
             Store("all").forget("007")
             assert Store("all").verify(absent="007")
         assert_fresh(Store(shutil.copytree("all/s", "alone")), table[2:])

@@ -17,6 +17,7 @@ from delible.evidence.entries import MARK
 from delible.evidence.log import POINTER
 from delible.evidence.outputs import check_outputs
 from delible.evidence.register import REGISTER, Register, find_register, gone_error, seems_current
+from delible.extras import needing_torch
 from delible.folder.discovery import discover
 from delible.folder.folder import Folder
 from delible.folder.members.protocol import ALONE
@@ -24,10 +25,11 @@ from delible.folder.members.store import StoreMember
 from delible.folder.settling import finish, heed_register, settle
 from delible.messages import VerbResult, collecting, listed, notify
 from delible.readers.id_lists import read_id_list, tidy_ids
-from delible.readers.sources import paths_in
+from delible.readers.sources import check_query, paths_in
 from delible.store.files.opened import OpenStore
 from delible.store.files.snapshot import Snapshot
 from delible.store.files.transaction import StoreTransaction
+from delible.store.records.source import Encoders
 from delible.store.records.table import Resources
 from delible.table.writing import check_output_name
 
@@ -163,17 +165,25 @@ class Handle:
                         "repair`."
                     )
 
-    def _ids(self, ids: Any, file: PathLike | None, column: str | None = None) -> list[str]:
+    def _ids(self, ids: Any, file: PathLike | None, column: str | None = None, query: str | None = None) -> list[str]:
         """The file is read without any lock, since it may be a slow pipe. Its column is named as most stores' id is."""
         if file is None:
+            check_query([], query)
             return tidy_ids(ids)
         with self._resources() as resources:
             names = Counter(
                 settings.schema.id_name for one in self._unheld(resources).stores if (settings := one.settings())
             )
         return tidy_ids(
-            tidy_ids(ids) + read_id_list(Path(file), column or max(names, key=names.__getitem__, default="id"))
+            tidy_ids(ids) + read_id_list(file, column or max(names, key=names.__getitem__, default="id"), query)
         )
+
+
+def encoders(named: PathLike | None = None) -> Encoders:
+    """A store cannot reach torch by itself."""
+    return Encoders(
+        lambda name: needing_torch("neural.encoders").open_encoder(name), None if named is None else str(named)
+    )
 
 
 def check_output(output: PathLike | None, data: Any = None, table: bool = False, receipt: Path | None = None) -> None:

@@ -40,6 +40,8 @@ def _exported(path: Path) -> str | None:
 
 
 def _untracked(folder: Folder, names: Sequence[str]) -> list[str]:
+    if not names:
+        return []
     paths = []
     with suppress(StoreError):
         paths = [path.resolve() for one in folder.tracked for path in one.paths]
@@ -48,7 +50,9 @@ def _untracked(folder: Folder, names: Sequence[str]) -> list[str]:
 
 def unknown_weights(folder: Folder) -> list[str]:
     """The networks that are no member. Any of them may hold anybody."""
-    files = [name for name in folder.contents.loose if is_weights(folder.path / name, _start_of(folder.path / name))]
+    # Each request asks, and a folder may hold thousands of receipts.
+    paths = {name: folder.path / name for name in folder.contents.loose if not name.endswith(".json")}
+    files = [name for name, path in paths.items() if is_weights(path, _start_of(path))]
     schemas = [settings.schema for one in folder.stores if (settings := one.settings())] if files else []
     encoders = {Path(one.text.encoder) for one in schemas if one.text}  # which the stores' own claims name
     files = [name for name in files if (folder.path / name).parent.resolve() not in encoders]

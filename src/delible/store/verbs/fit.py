@@ -206,7 +206,7 @@ def refit(
             schema.id_name,
             False,
             None,
-            source.encoders,
+            encoders=source.encoders,
         )
     elif not like:
         source.id = source.id_column(schema)
