@@ -53,3 +53,13 @@ def test_features():
     assert encoding == {"c": ("a", "b"), "x": Numeric(2, 1.7e12 + 2)}
     assert encode(batch, encoding).tolist() == [[0, 1, 8.5e11], [0, 0, 8.5e11 + 2], [1, 0, 8.5e11 + 1]]
     assert derive_encoding(summarise(batch[:2], SCHEMA), SCHEMA, "minmax")["x"] == Numeric(4, None)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.none(), min_size=1, max_size=3), st.booleans())
+def test_a_few_rows_get_the_bits_that_they_get_among_many(values, with_boolean):
+    many = pa.record_batch({"x": pa.array(values * 70, pa.float64()), "y": [-0.0] * 70 * len(values)})
+    many = many.append_column("b", pa.array([True] * len(many)))
+    encoding = {"y": Numeric(3.0, None), "x": Numeric(1e-9, 2.5)} | ({"b": Numeric(1.0, None)} if with_boolean else {})
+    assert (
+        encode(many[1 : 1 + len(values)], encoding).tobytes() == encode(many, encoding)[1 : 1 + len(values)].tobytes()
+    )

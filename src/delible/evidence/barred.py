@@ -1,5 +1,6 @@
 """The people who were erased and not readmitted, as a sorted array of pseudonyms."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import NamedTuple
@@ -27,8 +28,15 @@ class Barred(NamedTuple):
         return list(compress(ids, self.holds(key.pseudonyms(ids)))) if self.packed else []
 
     def holds(self, pseudonyms: Sequence[str]) -> np.ndarray:
+        if len(pseudonyms) <= 4:  # as for one request or one prediction, where NumPy's calls would be most of the time
+            return np.array([self._has(bytes.fromhex(one)) for one in pseudonyms], bool)
         names, wanted = _array(self.packed), _array(bytes.fromhex("".join(pseudonyms)))
         return names.searchsorted(wanted, "right") > names.searchsorted(wanted)
+
+    def _has(self, name: bytes) -> bool:
+        packed = self.packed
+        place = bisect_left(range(0, len(packed), 16), name, key=lambda start: packed[start : start + 16])
+        return packed.startswith(name, 16 * place)
 
     def plus(self, pseudonyms: Sequence[str]) -> "Barred":
         names, new = _array(self.packed), _array(Barred.of(compress(pseudonyms, ~self.holds(pseudonyms))).packed)

@@ -47,7 +47,7 @@ class Watch(NamedTuple):
         """The barred ids: True if as they are, and False if in another form."""
         if not self.barred.size:
             return {}
-        ids = ids.unique()
+        ids = ids.unique() if len(ids) > 1 else ids
         texts = (ids if len(ids) < _MANY else self._suspects(ids)).to_pylist()
         names = self.key.pseudonyms(texts)
         pairs = [(id_, form) for id_ in texts for form in forms(id_) | _unlogged(id_) if form != id_]

@@ -22,6 +22,7 @@ from delible.table.schema import CATEGORICAL, KINDS, Schema
 from delible.table.sets import SET_RULE, Members, has_each
 from delible.table.summary import Moments, Summary, as_floats
 
+_FEW_ROWS = 64
 SCALES = ("standard", "minmax", "none")
 #: How to apply an export's `columns`.
 RULE = (
@@ -139,8 +140,10 @@ def width_of(encoding: Encoding) -> int:
 
 def encode(records: pa.RecordBatch, encoding: Encoding) -> np.ndarray:
     """The rows' features. A blank or unknown category has none of its column's."""
-    features, at = np.zeros((width_of(encoding), len(records))), 0
     with np.errstate(over="ignore"):  # a new row can be any number of deviations away
+        if 0 < len(records) <= _FEW_ROWS and (plain := _plain_features(records, encoding)) is not None:
+            return plain
+        features, at = np.zeros((width_of(encoding), len(records))), 0
         for name, part in encoding.items():
             column = records.column(name)
             if isinstance(part, Numeric):
@@ -160,6 +163,18 @@ def encode(records: pa.RecordBatch, encoding: Encoding) -> np.ndarray:
                 features[at + places[rows], rows] = 1
                 at += len(part)
     return features.clip(-LARGEST, LARGEST, out=features).T
+
+
+def _plain_features(records: pa.RecordBatch, encoding: Encoding) -> np.ndarray | None:
+    """The same in one step, if all are numbers and none is blank. For a few rows, each column's call is the cost."""
+    scales = [part.scale for part in encoding.values() if type(part) is Numeric and not (part.log or part.flagged)]
+    if not scales or len(scales) < len(encoding):
+        return None
+    try:
+        values = records.select(list(encoding)).to_tensor(row_major=False).to_numpy()
+    except pa.ArrowTypeError:  # a blank, a boolean or a date
+        return None
+    return np.divide(values, scales).clip(-LARGEST, LARGEST)
 
 
 def label_places(column: pa.Array, labels: tuple[str, ...]) -> np.ndarray:

@@ -35,7 +35,7 @@ def plain_records(table: Rows, id_column: str | None, schema: Schema) -> pa.Reco
         ]
     except ValueError:
         return None
-    return pa.RecordBatch.from_struct_array(pa.array(records, pa.struct(schema.arrow)))
+    return pa.RecordBatch.from_struct_array(pa.array(records, schema.struct))
 
 
 def _number(value: Any) -> float | None:

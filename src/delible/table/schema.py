@@ -57,6 +57,10 @@ class Schema:
         """The layout of records: the id, then the stored columns."""
         return pa.schema([(self.id_name, TEXT), *((name, TYPES[self.kinds[name]]) for name in self.stored)])
 
+    @cached_property
+    def struct(self) -> pa.StructType:
+        return pa.struct(self.arrow)
+
     def to_dict(self) -> dict[str, Any]:
         """Settings are hashed whole, so a field that is not used has no key."""
         saved: dict[str, Any] = {"id": self.id}

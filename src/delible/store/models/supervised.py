@@ -59,7 +59,10 @@ class Scorer(Predictor):
         scores, classes = self.scored(records), self.target.classes
         if classes is None:
             return [records[0], scores]
-        labels = pa.array(classes, TEXT).take(scores.argmax(axis=1)) if classes else pa.nulls(len(records), TEXT)
+        if classes and len(records) > 100:  # for fewer, the call costs more than the work
+            labels = pa.array(classes, TEXT).take(scores.argmax(axis=1))
+        else:
+            labels = pa.array([classes[row.argmax()] if classes else None for row in scores], TEXT)
         return [records[0], labels, *scores.T]
 
     def to_dict(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +25,12 @@ from delible.table.intake import Part
 
 
 def _layout(id_name: str, fields: Sequence[pa.Field]) -> pa.Schema:
-    return pa.schema([("id" if id_name in [field.name for field in fields] else id_name, TEXT), *fields])
+    return pa.schema([(_names(id_name, fields)[0], TEXT), *fields])
+
+
+def _names(id_name: str, fields: Sequence[pa.Field]) -> list[str]:
+    names = [field.name for field in fields]
+    return ["id" if id_name in names else id_name, *names]
 
 
 def predict_stored(snapshot: Snapshot, resources: Resources) -> OutputRows:
@@ -58,7 +63,8 @@ def _moved_in(old: Predictor, new: Predictor, layout: pa.Schema, shard: ShardFil
     return both.filter(pc.not_equal(both[1], both[2]).fill_null(True))
 
 
-def predict_source(predictor: Predictor, source: Source, guard: Guard, skip: bool, resources: Resources) -> OutputRows:
+def _read(predictor: Predictor, source: Source, skip: bool, resources: Resources) -> tuple[list[Part], str | None, str]:
+    """The data's parts, its id column if it has one, and the output's name for that."""
     schema, intake = predictor.schema, source.intake(predictor.schema, resources)
     id_column, id_name = source.id_column(schema), source.id or schema.id_name
     if source.id is None and schema.id and not intake.has_column(schema.id):
@@ -68,7 +74,30 @@ def predict_source(predictor: Predictor, source: Source, guard: Guard, skip: boo
         raise InputError(
             f"Without ids, erased people cannot be told from others. Name their column with {setting('id')}."
         )
-    parts, layout = intake.conform(id_column, schema, source.skip_blank_ids).parts, _layout(id_name, predictor.outputs)
+    return intake.conform(id_column, schema, source.skip_blank_ids).parts, id_column, id_name
+
+
+def predict_rows(
+    predictor: Predictor, source: Source, guard: Guard, resources: Resources
+) -> list[dict[str, Any] | None]:
+    """As dicts in the data's order, with None for a barred person. Without that order, the barred are left out."""
+    if not predictor.ROW_BY_ROW:
+        return predict_source(predictor, source, guard, True, resources).deliver(None).to_pylist()
+    parts, id_column, id_name = _read(predictor, source, False, resources)
+    names, answers, unknown = _names(id_name, predictor.outputs), list[dict[str, Any] | None](), Counter[str]()
+    for records in (records for part in parts for records in part.records()):
+        columns = predictor.predict(records)
+        barred = guard.among(columns[0]) if id_column else {}
+        rows = zip(*(one if isinstance(one, list) else one.tolist() for one in columns), strict=True)
+        answers += [None if row[0] in barred else dict(zip(names, row, strict=True)) for row in rows]
+        _count_unknown(predictor, records, unknown)
+    _remark_on_unknown(unknown)
+    return answers
+
+
+def predict_source(predictor: Predictor, source: Source, guard: Guard, skip: bool, resources: Resources) -> OutputRows:
+    parts, id_column, id_name = _read(predictor, source, skip, resources)
+    layout = _layout(id_name, predictor.outputs)
     task = partial(_predict_part, predictor, layout, guard if id_column else Guard(), skip)
     groups = [[part] for part in parts] if predictor.ROW_BY_ROW else [parts]
     return OutputRows(layout, _with_remarks(resources.executor.map(task, groups, "Predicting"), skip))
@@ -89,10 +118,20 @@ def _predict_part(predictor: Predictor, layout: pa.Schema, guard: Guard, skip: b
         done.erased.update(erased := guard.among(records[0]))
         records = rows_without(records, pa.array(erased, TEXT)) if skip and erased else records
         done.batches.append(_predicted(predictor, layout, records))
-        for name, labels in predictor.categories.items():
-            column = records[name]
-            done.unknown[name] += int((label_places(column, labels) == len(labels)).sum()) - column.null_count
+        _count_unknown(predictor, records, done.unknown)
     return done
+
+
+def _count_unknown(predictor: Predictor, records: pa.RecordBatch, unknown: Counter[str]) -> None:
+    for name, labels in predictor.categories.items():
+        column = records[name]
+        if count := int((label_places(column, labels) == len(labels)).sum()) - column.null_count:
+            unknown[name] += count
+
+
+def _remark_on_unknown(unknown: Counter[str]) -> None:
+    for name, count in unknown.items():
+        notify(f"Column {quoted(name)}: a category that the model lacks counts as a blank in {counted(count, 'row')}.")
 
 
 def _with_remarks(parts: Iterable[_Predicted], skip: bool) -> Iterator[pa.RecordBatch]:
@@ -101,8 +140,7 @@ def _with_remarks(parts: Iterable[_Predicted], skip: bool) -> Iterator[pa.Record
         unknown += part.unknown
         erased |= part.erased
         yield from part.batches
-    for name, count in unknown.items():
-        notify(f"Column {quoted(name)}: a category that the model lacks counts as a blank in {counted(count, 'row')}.")
+    _remark_on_unknown(unknown)
     advice = (
         "The data's source still holds them." if skip else f"To leave them out, give {setting('skip_erased', True)}."
     )
