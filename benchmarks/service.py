@@ -34,25 +34,27 @@ from benchmarks.serving import generated
 from delible import Store
 
 TOKEN, CALLERS, ROUNDS = "benchmark", 16, 5
+#: scikit-learn's quickest way to a prediction, behind the service's own check of the token and the body, or bare.
 PEER = """
-import pickle, sys
+import os, pickle, sys
 import numpy as np
-from fastapi import FastAPI, Request, Response
-from pydantic_core import to_json
-from delible.service import server
+from fastapi import FastAPI, Request
+from delible.service import access, bodies, errors, gate, metrics, server
 
-model, columns = pickle.load(open(sys.argv[1], "rb"))
-app = FastAPI(telemetry={"tracing": False, "metrics": False, "logs": False})
+(model, columns), is_bare = pickle.load(open(sys.argv[1], "rb")), sys.argv[2] == "bare"
+app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
 
-@app.post("/api/models/{name}/predict")
-async def predict(name: str, request: Request):
-    rows = (await request.json())["rows"]
+@app.post("/api/models/{name:path}/predict")
+async def predict(request: Request):
+    rows = (await request.json())["rows"] if is_bare else (await bodies.parsed(request, bodies.Rows)).rows
     scores = model.predict_proba(np.array([[row[column] for column in columns] for row in rows]))
-    return Response(to_json({"predictions": scores.tolist()}), media_type="application/json")
+    return errors.as_json({"predictions": scores.tolist()})
 
+if not is_bare:
+    app.add_middleware(gate.Gate, app.routes, access.Access(access.tokens_in(os.environ)), metrics.Metrics(), None)
 listener = server.listening("127.0.0.1", 0)
 print(server.address_of(listener), flush=True)
-server.server_for(app).run([listener])
+server.serve(app, listener)
 """
 
 
@@ -165,16 +167,19 @@ def predictions(root: Path, targets: Targets) -> None:
     columns, row = list(table.filter(regex="^x")), table.drop(columns="y").iloc[-1].to_dict()
     model = make_pipeline(StandardScaler(), LogisticRegression()).fit(table[columns].to_numpy(), table["y"])
     (root / "peer.pickle").write_bytes(pickle.dumps((model, columns)))
-    times, ids = {"scikit-learn": [], "delible": [], "delible, during erasures": []}, itertools.count()
     with (
         serving(shutil.copytree(root / "stores", root / "predicting")) as ours,
-        started(sys.executable, "-c", PEER, root / "peer.pickle") as theirs,
+        started(sys.executable, "-c", PEER, root / "peer.pickle", "same") as theirs,
+        started(sys.executable, "-c", PEER, root / "peer.pickle", "bare") as bare,
     ):
-        asyncio.run(erasing(ours, itertools.islice(ids, 5)))
-        for turn in range(ROUNDS + 1):
-            for name, way in zip(times, [(theirs, None), (ours, None), (ours, ids)], strict=True):
-                times[name] += asyncio.run(predicting(way[0], row, 1000, way[1])) * bool(turn)
-    peer, quiet, busy = figures = [1e3 * np.percentile(some, [50, 99, 100]) for some in times.values()]
+        asyncio.run(erasing(ours, itertools.islice(ids := itertools.count(), 5)))
+        ways = {"scikit-learn, bare": (bare, None), "scikit-learn": (theirs, None), "delible": (ours, None)}
+        ways["delible, during erasures"] = ours, ids
+        times = {name: [] for name in ways}
+        for turn in range(ROUNDS + 1):  # the first warms up
+            for name, (server, meanwhile) in ways.items():
+                times[name] += asyncio.run(predicting(server, row, 1000, meanwhile)) * bool(turn)
+    _, peer, quiet, busy = figures = [1e3 * np.percentile(some, [50, 99, 100]) for some in times.values()]
     rows = [[name, *map(figure, some)] for name, some in zip(times, figures, strict=True)]
     print_table("One row's prediction, ms", ["", "Median", "99th percentile", "Longest"], rows)
     targets.at_most("one row's prediction, over scikit-learn's", quiet[0] / peer[0], 1)

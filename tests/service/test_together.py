@@ -87,12 +87,12 @@ def erase_three(path):
     ServedFolder(path).forget_together([Request([person(number)], f"R{number}") for number in (1, 2, 30)])
 
 
-@pytest.mark.parametrize(("fault", "stride"), [(killed_at, 6), (fails_at, 17)], ids=["killed", "full disk"])
+@pytest.mark.parametrize(("fault", "stride"), [(killed_at, 7), (fails_at, 23)], ids=["killed", "full disk"])
 def test_a_change_that_is_cut_short_has_all_its_requests_or_none(folder, tmp_path, monkeypatch, fault, stride):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     erase_three((done := Store(copy(folder.path, tmp_path / "done"))).path)
     sides, outcomes = [state(folder), state(done)], set()
-    for step in itertools.count(1, 1 if THOROUGH else stride):
+    for step in itertools.count() if THOROUGH else itertools.chain(range(3, 18, 4), itertools.count(18, stride)):
         victim = Store(copy(folder.path, tmp_path / "victim"))
         if not fault(step, lambda victim=victim: erase_three(victim.path)):
             break

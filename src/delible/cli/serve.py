@@ -11,6 +11,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from delible.cli import options as shared
+from delible.cli.startup import store_class
 from delible.errors import InputError
 
 Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The service's port. 0 takes any that is free.")]
@@ -34,6 +35,7 @@ def serve(
       delible serve stores --port 8000
     """
     require_extra()
+    store_class()
     from delible.service import server
     from delible.service.access import Role, tokens_in
     from delible.service.app import create_app

@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
+import pyarrow as pa
+
 from delible.evidence.barred import Barred
 from delible.evidence.entries import FORMS, IDS, MARK, Entry
 from delible.evidence.guard import Guard, Linked
 from delible.evidence.register import Register
 from delible.evidence.watch import Watch
+from delible.exact.ids import TEXT
 from delible.exact.spellings import other_forms
 from delible.folder.members.store import StoreMember
+from delible.store.files.transaction import Looked
 
 
 def follow(register: Register, store: StoreMember, name: str, thorough: bool = False) -> Counter[str]:
@@ -46,8 +50,13 @@ def _committed(store: StoreMember, rows: dict[str, int], entry: Entry) -> Counte
 def reached(register: Register, store: StoreMember, names: Sequence[str], values: dict[str, list[str]]) -> list[str]:
     """Its ids that these pseudonyms stand for or, if its ids are a link's values, those values."""
     column = register.link_named(store.id_column)
-    watch = Watch(register.log.key, Barred.of(names), Barred.of(values.get(column or "", ())))
-    return store.held(Guard(linked=Linked(column, [watch])) if column else Guard([watch]))
+    watch = Watch(register.log.key, Barred.of(names), Barred.of(own := values.get(column or "", ())))
+    guard = Guard(linked=Linked(column, [watch])) if column else Guard([watch])
+    fingerprint, sought = store.status()["fingerprint"], {*names, *own}
+    if (last := store.transaction.scanned) and last.fingerprint == fingerprint and last.ids >= sought:
+        return sorted(guard.exactly_among(pa.array(list(last.near), TEXT)))
+    store.transaction.scanned = Looked(fingerprint, sought, {}, set(ids := store.held(guard)))
+    return ids
 
 
 def _copies(

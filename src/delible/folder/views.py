@@ -19,10 +19,13 @@ from delible.evidence.guard import Guard
 from delible.evidence.log import HEAD
 from delible.evidence.register import REGISTER, Register, gone_error, seems_current
 from delible.folder.folder import Folder
+from delible.readers.reading import Reading
 from delible.store.files.opened import OpenStore, Served, start_of
 from delible.store.records.source import Source
 from delible.store.records.table import Resources
-from delible.store.verbs.predict import predict_source
+from delible.store.verbs.predict import predict_rows
+
+_READING = Reading()
 
 
 class View(NamedTuple):
@@ -31,14 +34,7 @@ class View(NamedTuple):
     resources: Resources
 
     def predict(self, rows: list[dict[str, Any]]) -> list[dict[str, Any] | None]:
-        """In order, with None for a barred person. A family that does not answer row by row gives its own rows."""
-        predictor = self.served.predictor
-        made = predict_source(predictor, Source(rows, None, False, None), Guard(), False, self.resources)
-        name, answers = made.layout.names[0], list[dict[str, Any] | None]()
-        for batch in made.batches:
-            barred = self.guard.among(batch[0]) if name != "row" or predictor.schema.id == "row" else {}
-            answers += [None if one[name] in barred else one for one in batch.to_pylist()]
-        return answers
+        return predict_rows(self.served.predictor, Source(rows, None, False, _READING), self.guard, self.resources)
 
 
 class _Seen(NamedTuple):
@@ -74,8 +70,7 @@ class Views:
 
     @contextmanager
     def holding(self, folder: Folder) -> Iterator[None]:
-        self._look(folder)
-        self._held = dict(self._seen) if folder.register else None
+        self._held = self._look(folder) if folder.register else None
         try:
             yield
         finally:
@@ -84,14 +79,15 @@ class Views:
             finally:
                 self._held = None
 
-    def _look(self, folder: Folder) -> None:
+    def _look(self, folder: Folder) -> dict[str, _Seen]:
         head, seen = self.head(), {}
         for member in folder.stores:
             old = self._seen.get(member.name)
             if not (old and isinstance(old.view, View) and old.is_current(head)):
                 old = self._see(member.name, member.store, head)
             seen[member.name] = old
-        self._seen, self._listed = seen, head
+        self._seen, self._listed = dict(seen), head  # a copy, since a slow reader may put an older view in it
+        return seen
 
     def _see(self, name: str, store: OpenStore, head: bytes) -> _Seen:
         """Under the lock."""
@@ -150,9 +146,11 @@ class Views:
 
     def last(self, name: str) -> View:
         """Within `holding`."""
-        if name not in self._seen:
+        if self._held is None:
+            raise gone_error(self._path)
+        if name not in self._held:
             raise unknown_model()
-        return self._seen[name].get()
+        return self._held[name].get()
 
 
 def unknown_model() -> InputError:

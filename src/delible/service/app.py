@@ -48,7 +48,8 @@ def create_app(service: Service, routers: Sequence[APIRouter] = ()) -> FastAPI:
         exception_handlers={HTTPException: _to_the_gate, RequestValidationError: _to_the_gate},
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it would record inputs and errors' texts
     )
-    for router in (models.routes(service), api.routes(service), page.routes(service), _own(service, app), *routers):
+    models.add_routes(app.router, service)  # first, and in no router of their own, which would slow each prediction
+    for router in (api.routes(service), page.routes(service), _own(service, app), *routers):
         app.include_router(router)
     app.add_middleware(Gate, app.routes, service.access, service.metrics, page.refused)
     return app

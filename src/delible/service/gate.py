@@ -102,16 +102,18 @@ def _is_from_elsewhere(request: Request) -> bool:
 
 
 async def _body(request: Request, most: int) -> bytes:
-    chunks, size, stream = [], 0, request.stream()
-    while max(size, int(request.headers.get("content-length", 0))) <= most:
+    chunks, size, stated = [], 0, int(request.headers.get("content-length", 0))
+    while max(size, stated) <= most:
         try:
             async with asyncio.timeout(limits.SILENCE):
-                chunks.append(chunk := await anext(stream))
-        except StopAsyncIteration:
-            return b"".join(chunks)
+                message = await request.receive()
         except TimeoutError:
             raise Refusal(408, "slow_body", "The rest of the body did not arrive.", {"Connection": "close"}) from None
-        size += len(chunk)
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        if (size := size + len(chunks[-1])) <= most and not message.get("more_body"):
+            return b"".join(chunks)
     raise Refusal(413, "too_large", f"The body is over the limit of {most:,} bytes. Send it in parts.")
 
 

@@ -17,6 +17,7 @@ from delible.service.core import Service, with_notices
 from delible.service.errors import as_json
 
 _FEW = 8  # rows, which take less time to score than to hand to a thread
+_NAMED = {"parameters": [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}]}
 _TABLES = {
     "requestBody": {
         "required": True,
@@ -33,8 +34,8 @@ class UpdateOptions(BaseModel):
     max_shift: float | None = None
 
 
-def routes(service: Service) -> APIRouter:
-    router, folder, writer = APIRouter(prefix="/api/models/{name:path}"), service.folder, service.writer
+def add_routes(router: APIRouter, service: Service) -> None:
+    folder, writer, prefix = service.folder, service.writer, "/api/models/{name:path}"
 
     async def view_of(name: str) -> View:
         return (
@@ -43,10 +44,11 @@ def routes(service: Service) -> APIRouter:
             or await writer.call(folder.view, name)
         )
 
-    @router.post("/predict", openapi_extra=described(Rows))
+    @router.post(f"{prefix}/predict", openapi_extra=described(Rows) | _NAMED)
     @open_to(Role.PREDICT)
-    async def predict(name: str, http: Request) -> Response:
+    async def predict(http: Request) -> Response:
         """Score rows, in order. A barred person's prediction is null."""
+        name = http.path_params["name"]  # as a parameter, it would be a twentieth of the time
         rows, view = (await parsed(http, Rows)).rows, await view_of(name)
         if name in folder.views.in_use and len(rows) <= _FEW and view.served.predictor.ROW_BY_ROW:
             response = _predictions(view, rows)
@@ -56,14 +58,14 @@ def routes(service: Service) -> APIRouter:
         service.metrics.count("predictions", len(rows))
         return response
 
-    @router.post("/update", openapi_extra=_TABLES)
+    @router.post(f"{prefix}/update", openapi_extra=_TABLES)
     @open_to(most_bytes=limits.TABLE_BYTES)
     async def update(name: str, http: Request, options: Annotated[UpdateOptions, Query()]) -> Response:
         """Give each person in the table exactly those rows. The barred are left out."""
         table = File("the body", Path("body"), await http.body())
         return as_json(with_notices(await writer.call(lambda: folder.member(name).update(table, **dict(options)))))
 
-    @router.get("/export")
+    @router.get(f"{prefix}/export")
     async def export(name: str, http: Request) -> Response:
         """The model without its records. The ETag is its fingerprint, so `If-None-Match` tells if a copy is current."""
         tag = f'"{(await view_of(name)).served.manifest.fingerprint}"'
@@ -71,8 +73,6 @@ def routes(service: Service) -> APIRouter:
             return Response(status_code=304, headers={"ETag": tag})
         exported = await writer.call(lambda: folder.member(name).export())
         return await asyncio.to_thread(as_json, exported, 200, {"ETag": f'"{exported["fingerprint"]}"'})
-
-    return router
 
 
 def _predictions(view: View, rows: list[dict[str, Any]]) -> Response:

@@ -1,8 +1,10 @@
 """`forget` on a folder: the register logs the request first, and then each member is erased, or is pending."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
+from contextvars import copy_context
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -29,6 +31,8 @@ from delible.folder.settling import founded, heed_register, settle
 from delible.folder.verbs.forget import Request, counts_of, covers, earlier_receipt, forget
 from delible.folder.verbs.receipt import Part, issue
 from delible.messages import VerbResult, counted, listed, notify, setting
+
+_ABREAST = 4  # stores that change at the same time
 
 
 class Outlook(NamedTuple):
@@ -239,11 +243,27 @@ def carry_out_all(folder: Folder, orders: Sequence[Order], links: Links) -> list
     links.drop([id_ for one in orders for id_ in one.outlook.people.ids])
     done = [Done(one, _record(folder, one, links if one is orders[-1] else None), [], []) for one in orders]
     planned = [{plan.member.name: plan for plan in one.outlook.plans} for one in orders]
-    for store in (one for one in folder.stores if one.name in planned[0] and one.name not in folder.troubles):
+    stores = [one for one in folder.stores if one.name in planned[0] and one.name not in folder.troubles]
+
+    def erase(store: StoreMember) -> list[tuple[Plan, Part]]:
         with folder.noting(store), store.locked():
-            _erase(folder, store, done, [one[store.name] for one in planned])
+            return _erase(folder, store, done, [one[store.name] for one in planned])
+        return []
+
+    # Many requests mean many files to wait for, so then the stores change side by side.
+    for own in _side_by_side(erase, stores) if len(orders) > 1 else map(erase, stores):
+        for one, (plan, part) in zip(done, own, strict=False):
+            one.plans.append(plan)
+            one.parts.append(part)
     register.unfinished = False
     return done
+
+
+def _side_by_side(work: Callable[[StoreMember], Any], stores: list[StoreMember]) -> list[Any]:
+    """All have ended when it returns or raises. Their notices go where this thread's do."""
+    with ThreadPoolExecutor(_ABREAST, thread_name_prefix="delible") as pool:
+        running = [pool.submit(copy_context().run, work, store) for store in stores]
+    return [one.result() for one in running]
 
 
 def _record(folder: Folder, order: Order, links: Links | None) -> Entry:
@@ -266,7 +286,7 @@ def _record(folder: Folder, order: Order, links: Links | None) -> Entry:
     return register.record("forget", facts, changes, names.values(), forms, followed=True, with_next=not links)
 
 
-def _erase(folder: Folder, store: StoreMember, done: list[Done], plans: list[Plan]) -> None:
+def _erase(folder: Folder, store: StoreMember, done: list[Done], plans: list[Plan]) -> list[tuple[Plan, Part]]:
     """Each request has its own entry in the store's log. Hold the store."""
     register, log, is_linked = folder.require_register(), store.log, folder.link_of(store)
     plans = [
@@ -280,9 +300,7 @@ def _erase(folder: Folder, store: StoreMember, done: list[Done], plans: list[Pla
     entries = list(log.earlier)
     with store.erasing({id_: rows for plan in plans for id_, rows in plan.rows.items()}, log.earlier.pop()):
         pass
-    for plan, one, own in zip(plans, done, entries, strict=True):
-        one.plans.append(plan)
-        one.parts.append(Part(store, own, plan.people))
+    return [(plan, Part(store, own, plan.people)) for plan, own in zip(plans, entries, strict=True)]
 
 
 def answer(folder: Folder, done: Done) -> VerbResult:

@@ -9,6 +9,7 @@ from delible.evidence.links import Links
 from delible.evidence.watch import hash_values
 from delible.exact.spellings import forms, roundings
 from delible.folder.folder import Folder
+from delible.folder.following import reached
 from delible.folder.people import People, resolve
 from delible.folder.plan import check_id_columns, remark_on_id_columns
 from delible.folder.references import References
@@ -44,7 +45,7 @@ def forget_together(folder: Folder, requests: Sequence[Request], references: Ref
     orders, notices = dict[int, Order](), dict[int, list[str]]()
     with ExitStack() as stack:
         if len(wanted) > 1:
-            _look_ahead(folder, [id_ for people in wanted.values() for id_ in people.ids], stack)
+            _look_ahead(folder, list(wanted.values()), stack)
         for place, people in wanted.items():
             with collecting() as notices[place]:
                 try:
@@ -86,12 +87,16 @@ def _independent(
         taken |= touched
 
 
-def _look_ahead(folder: Folder, ids: list[str], stack: ExitStack) -> None:
+def _look_ahead(folder: Folder, wanted: list[People], stack: ExitStack) -> None:
     """Hold each store, and search it once for everyone. It answers for each request from that."""
+    register, ids = folder.require_register(), [id_ for people in wanted for id_ in people.ids]
     for store in (one for one in folder.stores if one.name not in folder.troubles):
         with suppress(DelibleError):  # the request that it belongs to will meet it again
             stack.enter_context(store.locked())
-            if not folder.link_of(store):
+            if column := folder.link_of(store):
+                values = [value for people in wanted for value in people.values.get(column, ())]
+                store.locate(reached(register, store, register.log.key.pseudonyms(ids), {column: values}))
+            else:
                 store.locate(ids)
 
 

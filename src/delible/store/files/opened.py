@@ -4,6 +4,7 @@ Files are never changed in place, and the manifest is replaced before a change i
 manifest and the log's end as they were has the current model, and whoever does not can load it without the lock.
 """
 
+import io
 import os
 import time
 from collections.abc import Iterator
@@ -136,7 +137,7 @@ class OpenStore:
 
 def start_of(path: str, line: bool = False) -> bytes:
     try:
-        with open(path, "rb") as stream:
+        with open(path, "rb", io.DEFAULT_BUFFER_SIZE if line else 0) as stream:  # either spares a call to the system
             return stream.readline() if line else stream.read()
     except OSError:
         return b""

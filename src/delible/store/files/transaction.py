@@ -41,7 +41,8 @@ class StoreTransaction(Transaction):
     def __init__(self, folder: StoreFolder, resources: Resources, cache: Cache) -> None:
         self.folder, self.log, self.resources, self.cache = folder, Log(folder.root / "log"), resources, cache
         self._filed: set[str] = set()  # the files of a state that was found sound
-        self.found: Looked | None = None
+        self.found: Looked | None = None  # by ids
+        self.scanned: Looked | None = None  # by pseudonyms, which takes a pass over all ids
 
     def snapshot(self, need_key: bool = False, mend: bool = False) -> Snapshot:
         """If `mend`, damage to the files under `state/` does not stand in the way: they follow from the records."""
