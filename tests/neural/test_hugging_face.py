@@ -17,6 +17,7 @@ from torch.utils.data import Subset
 from delible import InputError, Store, neural
 from delible.neural.commands.loading import open_dataset, open_recipe
 from tests.neural.support import APPROXIMATE, digest
+from tests.service.support import running
 from tests.store.support import assert_fresh, holders, run, run_json
 
 transformers, peft, datasets = map(pytest.importorskip, ("transformers", "peft", "datasets"))
@@ -161,7 +162,7 @@ def test_the_features_command_writes_ids_as_text_and_classes_by_name(base, tmp_p
     )
 
 
-def test_an_id_in_a_class_label_is_its_name_and_not_its_code():
+def test_an_id_in_a_class_label_is_its_name_and_not_its_code(tmp_path):
     recipe, data = example()
     coded = data.class_encode_column("author")
     assert coded[0]["author"] == 0 == coded.features["author"].str2int("007")
@@ -173,6 +174,9 @@ def test_an_id_in_a_class_label_is_its_name_and_not_its_code():
         assert digest(result.model) == digest(recipe.fit(coded.select(kept)))
     again = neural.unlearn(result.model, coded, "007", ids="author", recipe=recipe, method="retrain")
     assert digest(again.model) == digest(recipe.fit(coded.select(kept[2:])))
+    coded.select_columns(["author", "label"]).to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="holds codes in place of the ids"):
+        Store.create(tmp_path / "store", tmp_path / "t.parquet", id="author", k=2)
 
 
 @pytest.mark.parametrize("name", ["folder", "file.safetensors"])
@@ -245,6 +249,13 @@ class TestAStoreOfText:
         assert store.predict(rows[:1])["prediction"].to_pylist() == ["cards"]
         with pytest.raises(InputError, match="no column 'text'"):
             store.predict([{"author": "n", "words": "card"}])
+
+    def test_the_service_takes_text(self, store):
+        with running("all") as client:
+            client.erase("007", "R")
+            for _ in range(2):
+                answer = client.predict("s", {"author": "n", "text": "my loan"}, {"author": "007", "text": "card"})
+                assert [one and one["prediction"] for one in answer.json()["predictions"]] == ["loans", None]
 
     def test_another_encoder_is_refused_and_a_copy_is_taken(self, store, base):
         before, model = store.predict("queries.csv"), transformers.AutoModel.from_pretrained(base)

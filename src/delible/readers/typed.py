@@ -1,9 +1,10 @@
 """Files whose columns have types already: Parquet, Arrow and `.npy`."""
 
 import io
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from delible.errors import InputError
+from delible.messages import quoted
 from delible.readers import limits
 from delible.readers.arrays import decoded_bytes, whole_columns
-from delible.readers.chunk import CHUNK_CELLS, Chunk, Header, Piece, cut, new_header, rows_a_chunk
+from delible.readers.chunk import CHUNK_CELLS, Chunk, Doubts, Header, Piece, cut, new_header, rows_a_chunk
 from delible.readers.extended import extend, range_index
 from delible.readers.files import File
 from delible.readers.frames import array_columns, array_header, open_frame
@@ -31,11 +33,13 @@ class Batches:
     cells: int
     reading: Reading
     before: int = 0  # rows in the earlier pieces
+    doubts: Doubts = Doubts()  # noqa: RUF009
 
     def chunks(self) -> Iterator[Chunk]:
         before = self.before
         for table in _gathered(self.read(), rows_a_chunk(self.header)):
-            yield from cut(self.header, whole_columns(table), self.reading, before)
+            for chunk in cut(self.header, whole_columns(table), self.reading, before):
+                yield replace(chunk, doubts=self.doubts)
             before += len(table)
 
 
@@ -62,6 +66,20 @@ def _readable(file: File, format_: str, *errors: type[Exception]) -> Iterator[No
 def _header(file: File, schema: pa.Schema) -> Header:
     """pandas saves an index without a name under one of its own."""
     return new_header(file.name, ["" if name.startswith("__index_level_") else name for name in schema.names])
+
+
+def _coded(file: File, schema: pa.Schema) -> Doubts:
+    """Hugging Face saves a ClassLabel as the places of its names, so the id 3 would be somebody else's."""
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        faults = {
+            name: f"Column {quoted(name)} of {file.name} is a ClassLabel, so it holds codes in place of the ids. Save "
+            "it as text."
+            for name, one in features.items()
+            if "names" in one and one["names"] != list(map(str, range(len(one["names"]))))
+        }
+        return Doubts(ids=faults, listed=faults)
+    return Doubts()
 
 
 @contextmanager
@@ -95,7 +113,7 @@ def open_parquet(file: File, reading: Reading, wanted: Sequence[str]) -> list[Pi
         groups.append(number)
         if rows and (rows * len(schema) >= CHUNK_CELLS or number == metadata.num_row_groups - 1):
             read = partial(_parquet_batches, file, groups, rows_a_chunk(header))
-            pieces.append(Batches(header, read, rows * len(schema), reading, start))
+            pieces.append(Batches(header, read, rows * len(schema), reading, start, _coded(file, schema)))
             start, rows, groups = start + rows, 0, []
     index = range_index(schema, start, wanted)
     return [extend(piece, index, reading) for piece in pieces]
@@ -147,7 +165,9 @@ def open_arrow(file: File, reading: Reading, wanted: Sequence[str]) -> list[Piec
             limits.check_unpacked(file.name, file.size, size, limits.COLUMNAR_RATIO)
     if not rows or schema is None:
         return []
-    piece = Batches(_header(file, schema), partial(_arrow_batches, file), rows * len(schema), reading)
+    piece = Batches(
+        _header(file, schema), partial(_arrow_batches, file), rows * len(schema), reading, 0, _coded(file, schema)
+    )
     return [extend(piece, range_index(schema, rows, wanted), reading)]
 
 
