@@ -3,13 +3,16 @@ DATA ?= data
 BENCH ?= speed
 BIN := .venv/bin
 
-.PHONY: demo test coverage test-wheel test-oldest lint docs bench
+.PHONY: demo test test-slow coverage test-wheel test-oldest lint docs bench
 
 demo: .venv/.has-core
 	$(BIN)/delible demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow'
+
+test-slow: .venv/.has-dev
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 coverage: .venv/.has-dev
 	$(BIN)/pytest -n 2 --dist loadgroup --cov

@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from contextlib import closing
 
 import pytest
@@ -45,12 +46,18 @@ def turn(item):
     return 1 if item.path.parent.name in ("audit", "neural") or item.get_closest_marker("generic_processor") else 4
 
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+#: Besides those on Dask or on another processor: faults at every step, and the manual's longest examples.
+SLOW = re.compile(r"killed_at_|at_every_step|full_disk_at|is_cut_short|is_shown\[(audit|scale|tuning)\]")
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups, and before -m selects
 def pytest_collection_modifyitems(items):
     items.sort(key=turn)
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("dask"))
+        if "cluster" in item.fixturenames or item.get_closest_marker("generic_processor") or SLOW.search(item.name):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():

@@ -13,6 +13,7 @@ from delible.folder.networks.enrolment import Enrolment
 from delible.neural.commands.workbench import Workbench
 from tests.folder.support import contacts, copy, email, fit, overlay, pending, person
 from tests.neural.support import small
+from tests.service.support import running
 from tests.store.support import holders, run, run_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::delible.neural.HardlyMovedWarning")
@@ -303,3 +304,15 @@ def test_without_a_register_training_again_honours_the_list_beside_the_old_weigh
         assert (again["rows"], again["digest"]) == (78, fresh_digest(3))
     numbered = ["neural", "train", "mine.py:recipe", "--data", "mine.py:numbered", "-o", "1.safetensors"]
     assert "cannot be found" in run(*numbered, status=2).stderr
+
+
+def test_the_service_runs_no_recipe_and_its_page_says_what_is_approximate(folder, monkeypatch):
+    fit(folder, "a"), train()
+    neural.UnlearningPlan("finetune", {"epochs": 1}, "", {}, []).save("plan.json")
+    with running(folder.path) as client:
+        with monkeypatch.context() as patch:
+            patch.setattr("delible.neural.commands.loading._named", None)
+            assert pending(client.erase(person(3), "R").json()) == [("R", "prod.safetensors")]
+        folder.finish("prod.safetensors", plan="plan.json")
+        assert "Complete, but approximate" in client.get("/request?reference=R").text
+        assert "Verified" not in client.post("/api/verify", json={}).json()["verdict"]
