@@ -231,7 +231,7 @@ class TestAStoreOfText:
         return Store("all/s")
 
     def test_it_keeps_features_and_no_text_and_forgets_without_torch(self, store, monkeypatch):
-        assert not holders("all/s", "zebra")
+        assert (holders("all/s", "zebra"), store.show()["scale"]) == ([], "none")
         table = pd.read_csv("queries.csv", dtype=str)
         with monkeypatch.context() as patch:
             patch.setattr("delible.folder.handle.needing_torch", None)

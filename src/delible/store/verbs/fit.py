@@ -114,7 +114,9 @@ class Chosen(NamedTuple):
         if not isinstance(given.get("options", {}), Mapping):
             raise InputError("options is a dict of the model's settings by name.")
         family = family_of(self.algorithm)
-        scale = given.get("scale", "standard" if "scale" in family.TAKES else "none")
+        # An encoder's features share their units. Of hundreds of scales, one would move at nearly every erasure.
+        is_text = schema.text and schema.inputs.kinds.keys() == set(schema.text.features)
+        scale = given.get("scale", "standard" if "scale" in family.TAKES and not is_text else "none")
         return StoreSettings(family.options(self.algorithm, given, schema, incoming.rows), schema, scale, starts)
 
 
