@@ -26,7 +26,7 @@ recipe = Recipe(small, 3, batch_size=16, lr=0.05)
 numbered = points()
 def data():
     ids = json.loads(pathlib.Path("ids.json").read_text())
-    rows = [{"x": x, "label": y, "who": ids[at // 2]} for at, (x, y) in enumerate(points(2 * 40))]
+    rows = [{"x": x, "label": y, "who": ids[at // 2], "id": at} for at, (x, y) in enumerate(points(2 * 40))]
     return [row for row in rows if row["who"]]
 unseen = [{"x": x, "label": y, "who": f"other-{at // 2}"} for at, (x, y) in enumerate(points(80, seed=1))]
 """
@@ -157,10 +157,11 @@ def test_a_finish_that_is_killed_before_its_record_is_finished_again(folder, mon
     assert (folder.finish()["complete"], bool(folder.verify()), digest()) == (True, True, fresh_digest(3))
 
 
-def test_networks_from_a_backup_are_pending_again(folder):
+@pytest.mark.parametrize("how", [{}, {"no_bar": True, "reason": "expired"}], ids=["erased", "removed"])
+def test_networks_from_a_backup_are_pending_again(folder, how):
     train(), sisa_fit()
     copy("all", "backup"), shutil.rmtree("backup/delible-register")
-    folder.forget(person(3), request="R"), folder.finish()
+    folder.forget(person(3), request="R", **how), folder.finish()
     shutil.rmtree("all/sisa"), overlay("backup", "all")
     assert pending(Store.receipt("all", request="R")) == [("R", "prod.safetensors"), ("R", "sisa")]
     assert not folder.verify()
@@ -212,6 +213,7 @@ def test_an_ensemble_from_before_the_register_is_pending_until_its_own_command_r
     assert Store("old").verify(absent=person(3), receipt="own.json")
     shutil.copy(next(Path("old/sisa").glob("*.safetensors")), "old/sisa/kept.bak")
     assert failed(Store("old").verify()) == ["files"]
+    assert "kept.bak" in run("retire", "old", "sisa", status=2).stderr
 
 
 def test_positions_mean_nobody_in_a_folder(folder):
@@ -316,3 +318,19 @@ def test_the_service_runs_no_recipe_and_its_page_says_what_is_approximate(folder
         folder.finish("prod.safetensors", plan="plan.json")
         assert "Complete, but approximate" in client.get("/request?reference=R").text
         assert "Verified" not in client.post("/api/verify", json={}).json()["verdict"]
+
+
+def test_a_member_is_not_trained_again_under_other_ids(folder):
+    train(), folder.forget(person(3))
+    for verb in (
+        ["train", *CASE[:-2], "-o", PROD],
+        ["unlearn", *CASE[:-2], 5, "--weights", PROD, "-o", "1.safetensors"],
+    ):
+        assert "named by key who" in run("neural", *verb, status=2).stderr
+
+
+def test_whom_weights_from_elsewhere_had_unlearned_is_not_verified_absent(folder):
+    request = ["neural", "unlearn", *CASE, "--method", "shrink", "--weights"]
+    train("0.safetensors"), run(*request, "0.safetensors", person(3), "-o", "1.safetensors")
+    run(*request, "1.safetensors", person(4), "-o", PROD)
+    assert failed(folder.verify(absent=person(3))) == ["absent"]

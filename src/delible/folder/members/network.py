@@ -11,6 +11,7 @@ Nothing here loads torch or runs a recipe. Besides what a tracked model's record
     plan        how `finish` is to unlearn, if it is not to retrain
 """
 
+import hashlib
 import json
 import re
 import shutil
@@ -19,10 +20,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from delible.errors import DamagedStoreError, StoreError
+from delible.errors import DamagedStoreError, InputError, StoreError
 from delible.evidence.barred import Barred
 from delible.evidence.checks import Inspected, Witness, check_log
-from delible.evidence.entries import IDS, Entry
+from delible.evidence.entries import IDS, Entry, entry_numbers
 from delible.evidence.log import Log
 from delible.evidence.outcome import Outcome, check
 from delible.evidence.register import Register
@@ -94,7 +95,7 @@ class NetworkMember(TrackedMember):
         """A request may also have come while it was being trained."""
         with suppress(StoreError):
             names, values = names_in(request)
-            if request["entry"] > self.record["clear"] and not super().owes(request):
+            if request["entry"] > self.clear and not super().owes(request):
                 return bool(self.people.barred.holds(names).any() or self.people.forms.holds(values).any())
         return super().owes(request)
 
@@ -161,7 +162,25 @@ class SavedEnsemble(NetworkMember):
 
     def marks(self) -> dict[str, Any]:
         files = sorted([*self.path.glob("*.safetensors"), *self.path.glob(MANIFEST)])
-        return {"hash": self._register.log.key.sign("ensemble", list(map(hash_of, files)))}
+        return {"hash": hashlib.sha256("".join(map(hash_of, files)).encode()).hexdigest(), "entries": self._entries}
+
+    @cached_property
+    def _entries(self) -> int:
+        return len(entry_numbers(self.path / "log"))
+
+    @property
+    def clear(self) -> int:
+        """One from a backup may have anyone back, also those who are not barred."""
+        return 0 if self._entries < self.record.get("entries", 0) else self.record["clear"]
+
+    def _strays(self) -> list[str]:
+        own = re.findall(r"\w+\.safetensors", (self.path / MANIFEST).read_text("utf-8"))
+        return strays_in(self.path, [MANIFEST, "sisa.lock", *own])
+
+    def delete(self) -> None:
+        if self.is_as_made and (strays := self._strays()):
+            raise InputError(f"{self.path} holds files that are not the ensemble's: {listed(strays)}. Move them first.")
+        super().delete()
 
     @cached_property
     def digest(self) -> str | None:
@@ -182,8 +201,7 @@ class SavedEnsemble(NetworkMember):
         inspected, log = super().verify(absent), Log(self.path / "log")
         if not inspected.checks[0]["ok"]:
             return inspected
-        own = re.findall(r"\w+\.safetensors", (self.path / MANIFEST).read_text("utf-8"))
-        inspected.checks.append(check("files", *check_strays(strays_in(self.path, [MANIFEST, "sisa.lock", *own]))))
+        inspected.checks.append(check("files", *check_strays(self._strays())))
         try:
             inspected.checks.append(check("log", *check_log(log, history := log.history(), self.record["fingerprint"])))
         except StoreError as error:

@@ -81,6 +81,10 @@ class TrackedMember(Member):
     def with_values(self, values: list[str]) -> list[str]:
         return list(compress(values, self.people.forms.holds(values)))
 
+    @property
+    def clear(self) -> int:
+        return self.record["clear"]
+
     def owes(self, request: Entry) -> bool:
         return request["entry"] > self.record["clear"] and self.name in request["waiting"]
 

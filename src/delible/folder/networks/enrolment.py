@@ -5,7 +5,7 @@ pending for any later request.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,9 +31,9 @@ from delible.neural.commands.workbench import Workbench
 
 
 class Enrolment:
-    def __init__(self, root: Path, path: Path, ids: list[str]) -> None:
-        """`ids` are those of the data."""
-        self.root, self._path, self._ids = root.parent, path, sorted(set(ids))
+    def __init__(self, root: Path, path: Path, bench: Workbench, more: Sequence[str] = ()) -> None:
+        """It answers for the data's ids, and any `more`."""
+        self.root, self._path, self._ids = root.parent, path, sorted({*bench.ids, *more})
         with Handle(self.root)._settled() as folder:
             register = folder.require_register()
             self.key, self.clear, self.name = register.log.key, register.log.last["entry"], way_to(register, path)
@@ -50,6 +50,11 @@ class Enrolment:
                 if one["action"] != "train"
             )
             self.held = self.old.people if self.old and "file" in self.old.record else None
+        if self.old and (named := self.old.record.get("made", {}).get("ids", bench.id_source)) != bench.id_source:
+            raise InputError(
+                f"The people in {self.name} are named by {named}, and in this data by {bench.id_source}, so the erased "
+                f"could not be kept out. Give the same {setting('id')}, or retire it first."
+            )
         #: Whether the register knows who is in the weights that are there before the training.
         self.is_known = bool(self.held and self.old and self.old.is_as_made and not self.old.doubt)
 
@@ -63,7 +68,7 @@ class Enrolment:
                 f"A request to {root.parent} could not reach a network whose ids are positions. Give {setting('id')}, "
                 "or keep the network out of that folder."
             )
-        return cls(root, path, bench.ids)
+        return cls(root, path, bench)
 
     def asked_by(self, requests: list[Entry]) -> dict[str, bool]:
         """The ids that these requests name: True if as they are, and False if in another form."""
@@ -123,4 +128,4 @@ class Enrolment:
         """A project that holds the folder may move with it."""
         here = Path.cwd()
         start = os.path.relpath(here, self.root.resolve()) if self.root.resolve().is_relative_to(here) else str(here)
-        return {"from": start, "bench": bench.named, "seed": seed}
+        return {"from": start, "bench": bench.named, "ids": bench.id_source, "seed": seed}

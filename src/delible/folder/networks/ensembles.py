@@ -30,7 +30,7 @@ def record_ensemble(
     """It is clear of the requests so far only if it has none of their people left."""
     record = {"kind": "ensemble", "method": "sisa", "made": made, "fingerprint": status["fingerprint"]}
     if place.old and not set(ids).isdisjoint(place.unwanted(anew=False)):
-        record["clear"] = place.old.record["clear"]
+        record["clear"] = place.old.clear
     place.record(record, sorted(set(ids)), {"erased": erased})
 
 
@@ -40,7 +40,7 @@ def place_of(member: EnsembleMember, bench: EnsembleWorkbench, root: Path) -> En
         return None
     with member.locked() as transaction:
         held = transaction.ensemble.ids_
-    return Enrolment(register, root, [*bench.ids, *held])
+    return Enrolment(register, root, bench, held)
 
 
 def forget(bench: EnsembleWorkbench, root: Path, request: Request, scheduler: str | None) -> dict[str, Any]:

@@ -33,18 +33,23 @@ def _references(place: Enrolment) -> list[str]:
     return list(dict.fromkeys(one["request"] for one in place.owed if one["request"]))
 
 
+def _score(made: dict[str, Any]) -> float | None:
+    after = made.get("after", {})
+    return after.get("dataset", after.get("retained"))
+
+
 def _weights(member: NetworkMember, root: Path, made: dict[str, Any], plan: dict[str, Any] | None) -> dict[str, Any]:
     path, bench = member.path, Workbench(*made["bench"])
     if path.exists() and not member.is_as_made and "recipe" not in record_in(path).get("made", {}):
         raise InputError(f"{path} now holds weights that delible did not train. Track them, or delete them.")
-    if bench.is_numbered or not (place := Enrolment(root, path, bench.ids)).held:
-        raise InputError("Its data no longer has ids, or it was retired meanwhile.")
+    if not (place := Enrolment(root, path, bench)).held:
+        raise InputError("It was retired meanwhile.")
     held = place.held.barred
     bench.keep_only(present := set(held.among(sorted(set(bench.ids)), place.key)))
     gone = [id_ for id_ in place.unwanted(anew=False) if id_ in present]
     if absent := held.size - len(present):
         notify(f"{member.where}The data no longer has {counted(absent, 'person', 'people')} of {held.size:,}.")
-    references = _references(place)
+    references, was = _references(place), _score(record_in(path).get("made", {}))
     if plan and gone and not absent and place.is_known:
         how = {"plan": UnlearningPlan(**plan), "seed": made["seed"]}
         saved = bench.unlearn(Erasing(path, path, gone, None, ", ".join(references) or None, {}, how), in_place=True)
@@ -53,6 +58,8 @@ def _weights(member: NetworkMember, root: Path, made: dict[str, Any], plan: dict
             notify(f"{member.where}Retraining, since its plan needs unchanged weights and all their records.")
         saved = bench.train(path, made["seed"], None, gone, anew=True)
     record_weights(place, saved, made, {"erased": len(gone)}, place, plan)
+    if was is not None and (now := _score(saved.made)) is not None and was - now > 0.02 * max(1, abs(was)):
+        notify(f"{member.where}The {saved.made['metric']} on its own records fell from {was:.3g} to {now:.3g}.")
     facts = {"method": "retrain", "guarantee": "exact"} if saved.made["method"] == "train" else saved.made
     return {name: facts[name] for name in ("method", "guarantee")} | {"erased": len(gone), "requests": references}
 

@@ -42,8 +42,8 @@ def record_weights(
     people = place.listing(saved.people)
     if saved.made.get("guarantee") == "approximate":
         gone = place.listing(saved.gone)
-        record["unlearned"] = place.listing(saved.forgotten).packed.hex(" ", 16).split()
-        record["forgotten"] = len(saved.forgotten)
+        unsure = saved.forgotten if source and source.old and "made" in source.old.record else saved.gone
+        record |= {"unlearned": place.listing(unsure).packed.hex(" ", 16).split(), "forgotten": len(unsure)}
         if source and (old := source.old):
             left = (own.minus(some.pseudonyms()) for own, some in zip((source.held or gone)[1:], gone[1:], strict=True))
             people = Guard([people]).plus(Watch(place.key, *left)).watches[0]
@@ -63,7 +63,7 @@ def unlearn(bench: Workbench, erasing: Erasing, receipt: Path | None, unseen: st
         raise InputError("The holdout takes part in choosing the model, so the audit needs other unseen records.")
     asked, place = erasing.forget, Enrolment.of(erasing.out, bench)
     root = None if bench.is_numbered else find_register(erasing.source)
-    source = Enrolment(root, erasing.source, bench.ids) if root else None
+    source = Enrolment(root, erasing.source, bench) if root else None
     unwanted = {id_ for one in (place, source) if one for id_ in one.unwanted(anew=not one.old)}
     if more := sorted(unwanted - {*asked, *bench.forgotten_by(erasing.source)}):
         notify(f"Also forgetting {counted(len(more), 'person', 'people')} whom the folder's register has erased.")

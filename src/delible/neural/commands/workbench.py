@@ -70,6 +70,10 @@ class Workbench:
         return self._owners.ids
 
     @property
+    def id_source(self) -> str:
+        return self._owners.source
+
+    @property
     def is_numbered(self) -> bool:
         """Whether its ids are positions, which mean nobody outside it."""
         return self._owners.source == POSITIONS or getattr(self.dataset, "_is_numbered", False)
