@@ -93,6 +93,8 @@ def test_one_request_reaches_a_store_weights_and_an_ensemble(folder, monkeypatch
     ] * 2
     assert folder.verify(absent=[person(3), person(4)], receipt="R1.json").verdict == "Verified"
     assert Store.receipt("all", request="R1")["complete"]
+    assert folder.report("page.html", evidence=True)
+    assert "<b>2</b> people erased" in Path("page.html").read_text()
     assert not holders("all", person(3))
     assert digest() == fresh_digest(3, 4)
     data_has([3, 4])

@@ -140,7 +140,10 @@ def finish(
         for one in result["finished"]
     ]
     done = table([["Finished", "By", "People", "Requests"], *rows], right=(2,)) if rows else []
-    return result, [*done, *(texts.pending(result) or ["Nothing is pending."])]
+    return result, [
+        *done,
+        *(texts.pending(result) or [f"Nothing is pending in {name}." if name else "Nothing is pending."]),
+    ]
 
 
 @shared.on_store("scheduler", "memory")

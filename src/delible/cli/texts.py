@@ -160,13 +160,14 @@ def status(result: Result) -> Iterator[str]:
     yield from pending(result) or ["Nothing is pending."]
 
 
+def _outcome(check: Result) -> str:
+    return "UNSURE" if check["check"] == "approximate" else "ok" if check["ok"] else "FAILED"
+
+
 def verified(result: Any) -> Iterator[str]:
     stores = any("store" in one for one in result["checks"])
     yield from table(
-        [
-            ["ok" if one["ok"] else "FAILED", *[one.get("store", "")] * stores, one["check"], one["detail"]]
-            for one in result["checks"]
-        ]
+        [[_outcome(one), *[one.get("store", "")] * stores, one["check"], one["detail"]] for one in result["checks"]]
     )
     yield f"{result.verdict}: {result['fingerprint']}" if result and result["fingerprint"] else f"{result.verdict}."
 
@@ -183,6 +184,10 @@ def receipt_checked(result: Result) -> Iterator[str]:
         done = describe_entry(part | {"action": "remove" if "reason" in part else "forget"})
         yield f"{part['time']}  {store}{done}; {part['guarantee']}."
         yield from [f"  People: {', '.join(part['people'])}"] if "people" in part else []
+    waiting = {one["member"] for one in receipt.get("pending", ())}
+    yield from (
+        f"{one['member']}: {one['guarantee']}." for one in receipt.get("tracked", ()) if one["member"] not in waiting
+    )
     if receipt.get("unmatched"):
         yield f"Matched nobody: {receipt['unmatched']:,}."
     yield from [f"NOT COMPLETE at {receipt['issued']}.", *pending(receipt)] if receipt.get("pending") else []

@@ -23,6 +23,9 @@ def evidence_page(result: Result, stores: list[Result], register: Result | None,
     erased, even = max(counts - {None}, default=None), len(stores) == 1 or (len(counts) == 1 and not by_itself)
     if register:
         erased, even = max(register["erased"], (erased or 0) - register["unmatched"] if by_itself else 0), not by_itself
+    statements: dict[tuple[str, str], list[str]] = {}
+    for store in (one for one in stores if one["claims"]):
+        statements.setdefault((store["claims"]["guarantee"], store["claims"]["statement"]), []).append(store["name"])
     return render(
         "evidence.html",
         result=result,
@@ -37,7 +40,7 @@ def evidence_page(result: Result, stores: list[Result], register: Result | None,
         uncovered=uncovered,
         erased=erased,
         even=even,
-        statements=list(dict.fromkeys((one["guarantee"], one["statement"]) for one in claims)),
+        statements=statements,
         not_covered=list(dict.fromkeys(item for one in claims for item in one["not_covered"])),
         repairs=repairs,
     )

@@ -149,8 +149,9 @@ def describe_entry(entry: Result) -> str:
         "link": f"Linked {listed(entry.get('columns', ()), quote=False)}"
         + f" of {people(counts['people'])}" * ("people" in entry),
         "track": f"Tracked {entry.get('member')}, with {people(counts['people'])}",
-        "train": f"Trained {entry.get('member')} by {entry.get('method')}, with {people(counts['people'])}"
-        + f", and without {counts['erased']:,} who asked" * bool(counts["erased"]),
+        "train": f"Trained {entry.get('member')} on {people(counts['people'])}"
+        + f", to erase {counts['erased']:,}" * bool(counts["erased"])
+        + f", by {entry.get('method')}" * (entry.get("method") not in ("train", "sisa")),
         "audit": f"Audited {entry.get('member')}: {entry.get('verdict')}",
         "retire": f"Retired {entry.get('member')}",
     }

@@ -47,7 +47,7 @@ _NO_AUDIT = "It has not been audited."
 
 def approximately(method: str, verdict: str | None) -> str:
     audit = f"The audit's verdict is {verdict}." if verdict else _NO_AUDIT
-    return f"The erasure by {method} is approximate, so the network may still hold these people. {audit}"
+    return f"The erasure by {method} is approximate, so the network may still hold those who asked. {audit}"
 
 
 def names_in(request: Entry) -> tuple[list[str], list[str]]:
