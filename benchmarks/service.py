@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
@@ -196,12 +197,15 @@ def small_folder(path: Path, people: int) -> Store:
     return folder
 
 
-async def killed(server: Server, ids: Iterator[int], answers: dict[int, dict], delay: float) -> None:
-    """The clock starts at the first answer."""
+async def killed(server: Server, ids: Iterator[int], answers: dict[int, dict], share: float) -> None:
+    """The time of a warm change is taken first, so that on any machine the kill falls anywhere in the next."""
     callers = [asyncio.create_task(erasing(server, ids, answers.__setitem__)) for _ in range(CALLERS)]
-    while not answers and not any(one.done() for one in callers):
-        await asyncio.sleep(0.001)
-    await asyncio.sleep(delay)
+    times = []
+    for count in (CALLERS, 2 * CALLERS):
+        while len(answers) < count and not any(one.done() for one in callers):
+            await asyncio.sleep(0.001)
+        times.append(time.perf_counter())
+    await asyncio.sleep(share * (times[1] - times[0]))
     server.process.kill()
     for error in await asyncio.gather(*callers, return_exceptions=True):
         if not isinstance(error, asyncio.IncompleteReadError | ConnectionError):
@@ -222,7 +226,7 @@ def kill_repeatedly(folder: Store, times: int) -> dict[str, int]:
         with serving(folder.path) as server:
             counts["Restarts that did not verify"] += not asyncio.run(holds_good(server, answers))
             if turn < times:
-                asyncio.run(killed(server, ids, answers := {}, chance.uniform(0, 0.25)))
+                asyncio.run(killed(server, ids, answers := {}, chance.random()))
                 server.process.wait()
                 counts["In the middle of a change"] += (folder.path / "delible-register" / "unfinished").exists()
                 every |= answers
@@ -234,7 +238,10 @@ def kill_repeatedly(folder: Store, times: int) -> dict[str, int]:
 
 
 def kills(root: Path, targets: Targets, times: int) -> None:
-    counts = kill_repeatedly(small_folder(root / "killed", 150 * times), times)
+    """Each folder takes 20 kills, since `verify` reads whole logs."""
+    counts = Counter[str]()
+    for done in range(0, times, 20):
+        counts.update(kill_repeatedly(small_folder(root / f"killed-{done}", 3000), min(20, times - done)))
     print_table("Killed under load", counts, [[f"{one:,}" for one in counts.values()]])
     targets.at_most("answered requests that a kill lost", counts["Lost"], 0)
     targets.at_most("restarts that did not verify", counts["Restarts that did not verify"], 0)

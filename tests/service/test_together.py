@@ -101,6 +101,23 @@ def test_a_change_that_is_cut_short_has_all_its_requests_or_none(folder, tmp_pat
     assert outcomes == {0, 1}
 
 
+def test_a_store_that_was_away_catches_up_in_one_change_for_each_run_of_different_people(folder, tmp_path, monkeypatch):
+    present = Store(copy(folder.path, tmp_path / "present"))
+    (folder.path / "a").rename(tmp_path / "away")
+    for one in (folder, present):
+        for numbers in ([1], [2, 3], [3, 4], [5]):
+            one.forget(map(person, numbers))
+    (tmp_path / "away").rename(folder.path / "a")
+    changes, real = [], Log.confirm
+    monkeypatch.setattr(Log, "confirm", lambda log, entry: changes.append(entry["entry"]) or real(log, entry))
+    folder.init()
+    assert len(changes) == 2
+    logs = [[entry | {"time": 0} for entry in Store(one.path / "a").log()] for one in (folder, present)]
+    assert logs[0] == logs[1]
+    assert files(folder.path / "a") == files(present.path / "a")
+    assert folder.verify(absent=list(map(person, range(1, 6))))
+
+
 def cut_short(folder, monkeypatch, log, method):
     """Leave `log` as a kill would, just before this method of its next change."""
     real = getattr(Log, method)

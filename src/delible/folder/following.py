@@ -1,20 +1,22 @@
-"""Bringing a store up to its register: entry by entry, from pseudonyms alone, so that no id waits on disk."""
+"""Bringing a store up to its register: in order, and from pseudonyms alone, so that no id waits on disk."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, islice, takewhile
 
 import pyarrow as pa
 
 from delible.evidence.barred import Barred
 from delible.evidence.entries import FORMS, IDS, MARK, Entry
 from delible.evidence.guard import Guard, Linked
-from delible.evidence.register import Register
+from delible.evidence.register import Register, place_of
 from delible.evidence.watch import Watch
 from delible.exact.ids import TEXT
 from delible.exact.spellings import other_forms
 from delible.folder.members.store import StoreMember
 from delible.store.files.transaction import Looked
+
+_TOGETHER = 256  # erasures that a store catches up with in one change
 
 
 def follow(register: Register, store: StoreMember, name: str, thorough: bool = False) -> Counter[str]:
@@ -27,12 +29,16 @@ def follow(register: Register, store: StoreMember, name: str, thorough: bool = F
     if standing != "current" and mark and mark["id"] == register.state["id"]:
         if any(last > mark["entry"] for _, last in register.history.faults()):
             raise register.damaged("entries that a store has yet to follow cannot be read.")
-        for entry in register.history.sealed.values():
-            if entry["entry"] > mark["entry"] and "changed" in entry["changes"]:
-                step = {"forget": _erase, "remove": _erase, "readmit": _readmit}.get(entry["action"], _take_lists)
-                with store.locked():
-                    register.enrol(store.log, name, entry)
-                    done += _committed(store, *step(register, store, entry))
+        entries = register.history.sealed.values()
+        missed = deque(one for one in entries if one["entry"] > mark["entry"] and "changed" in one["changes"])
+        while missed:
+            with store.locked():
+                register.enrol(store.log, name, missed[0])
+                if missed[0]["action"] == "forget":
+                    done += _committed(store, *_erase_several(register, store, missed))
+                else:
+                    step = {"remove": _erase, "readmit": _readmit}.get(missed[0]["action"], _take_lists)
+                    done += _committed(store, *step(register, store, missed.popleft()))
     with store.locked():
         register.enrol(store.log, name)
         if (stale := register.standing(store.log.last.get(MARK)) != "current") or thorough:
@@ -96,6 +102,31 @@ def _erase(register: Register, store: StoreMember, request: Entry) -> tuple[dict
     ids = reached(register, store, names, request["values"])
     rows = store.locate(ids).rows if ids else {}
     return rows, store_entry(register, store, request, rows, ids, names)
+
+
+def _erase_several(register: Register, store: StoreMember, missed: deque[Entry]) -> tuple[dict[str, int], Entry]:
+    """Take erasures from the front for one change, up to the first that shares a person with one before it."""
+    requests, log = list(takewhile(lambda one: one["action"] == "forget", islice(missed, _TOGETHER))), store.log
+    if len(requests) > 1:  # one search, which answers for each
+        column = register.link_named(store.id_column) or ""
+        values = [value for one in requests for value in one["values"].get(column, ())]
+        store.locate(reached(register, store, [name for one in requests for name in one[IDS]], {column: values}))
+    gone, covered, drafts = dict[str, int](), set[str](), list[Entry]()
+    for request in requests:
+        log.carried[MARK] = log.carried[MARK] | place_of(request)
+        try:
+            log.earlier = drafts
+            rows, entry = _erase(register, store, request)
+        finally:
+            log.earlier = []  # after a fault, no other change may take these along
+        if not covered.isdisjoint(entry[IDS]):
+            break
+        gone |= rows
+        covered.update(entry[IDS])
+        drafts.append(entry)
+        missed.popleft()
+    log.earlier = drafts[:-1]
+    return gone, drafts[-1]
 
 
 def _readmit(register: Register, store: StoreMember, entry: Entry) -> tuple[dict[str, int], Entry]:
