@@ -5,6 +5,7 @@ import asyncio
 import itertools
 import json
 import logging
+import multiprocessing
 import os
 import pickle
 import random
@@ -33,6 +34,10 @@ from benchmarks.processes import DELIBLE, timed
 from benchmarks.register import PEOPLE, folder_of
 from benchmarks.serving import generated
 from delible import Store
+from delible.service.access import Role
+from delible.service.app import create_app
+from delible.service.core import Service
+from delible.service.server import listening, serve
 
 TOKEN, CALLERS, ROUNDS = "benchmark", 16, 5
 #: scikit-learn's quickest way to a prediction, behind the service's own check of the token and the body, or bare.
@@ -60,7 +65,7 @@ server.serve(app, listener)
 
 
 class Server(NamedTuple):
-    process: subprocess.Popen
+    process: Any
     port: int
 
 
@@ -77,6 +82,23 @@ def started(*command: object) -> Iterator[Server]:
 
 def serving(folder: Path) -> Any:
     return started(*DELIBLE, "serve", folder, "--port", 0)
+
+
+@contextmanager
+def forked(folder: Path) -> Iterator[Server]:
+    """The same service, without the seconds that a new interpreter takes to import it."""
+
+    def run() -> None:
+        serve(create_app(Service(folder, {Role.FULL: TOKEN})), listener)
+
+    with listening("127.0.0.1", 0) as listener:
+        (process := multiprocessing.get_context("fork").Process(target=run, daemon=True)).start()
+        port = listener.getsockname()[1]
+    try:
+        yield Server(process, port)
+    finally:
+        process.terminate()
+        process.join()
 
 
 @asynccontextmanager
@@ -194,7 +216,9 @@ def small_folder(path: Path, people: int) -> Store:
     Store.create(path / "segments", table, id="id", k=3)
     Store.create(path / "risk", table, id="id", target="y", algorithm="linear")
     folder.link(pd.DataFrame({"id": table["id"], "email": table["id"] + "@example.com"}), id="id", columns="email")
-    return folder
+    for id_ in range(people - 3, people):  # which loads the kernels, once for all that are forked from here
+        folder.forget(id_)
+    return Store(path)
 
 
 async def killed(server: Server, ids: Iterator[int], answers: dict[int, dict], share: float) -> None:
@@ -223,11 +247,11 @@ def kill_repeatedly(folder: Store, times: int) -> dict[str, int]:
     ids, chance, answers, every = itertools.count(), random.Random(0), {}, {}
     counts = {"Kills": times, "In the middle of a change": 0, "Restarts that did not verify": 0}
     for turn in range(times + 1):
-        with serving(folder.path) as server:
+        with forked(folder.path) as server:
             counts["Restarts that did not verify"] += not asyncio.run(holds_good(server, answers))
             if turn < times:
                 asyncio.run(killed(server, ids, answers := {}, chance.random()))
-                server.process.wait()
+                server.process.join()
                 counts["In the middle of a change"] += (folder.path / "delible-register" / "unfinished").exists()
                 every |= answers
     stores = [Store(folder.path / one["name"]) for one in folder.status()["members"]]
