@@ -5,6 +5,7 @@ import asyncio
 import itertools
 import json
 import logging
+import multiprocessing
 import os
 import pickle
 import random
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
@@ -32,6 +34,10 @@ from benchmarks.processes import DELIBLE, timed
 from benchmarks.register import PEOPLE, folder_of
 from benchmarks.serving import generated
 from delible import Store
+from delible.service.access import Role
+from delible.service.app import create_app
+from delible.service.core import Service
+from delible.service.server import listening, serve
 
 TOKEN, CALLERS, ROUNDS = "benchmark", 16, 5
 #: scikit-learn's quickest way to a prediction, behind the service's own check of the token and the body, or bare.
@@ -59,7 +65,7 @@ server.serve(app, listener)
 
 
 class Server(NamedTuple):
-    process: subprocess.Popen
+    process: Any
     port: int
 
 
@@ -76,6 +82,23 @@ def started(*command: object) -> Iterator[Server]:
 
 def serving(folder: Path) -> Any:
     return started(*DELIBLE, "serve", folder, "--port", 0)
+
+
+@contextmanager
+def forked(folder: Path) -> Iterator[Server]:
+    """The same service, without the seconds that a new interpreter takes to import it."""
+
+    def run() -> None:
+        serve(create_app(Service(folder, {Role.FULL: TOKEN})), listener)
+
+    with listening("127.0.0.1", 0) as listener:
+        (process := multiprocessing.get_context("fork").Process(target=run, daemon=True)).start()
+        port = listener.getsockname()[1]
+    try:
+        yield Server(process, port)
+    finally:
+        process.terminate()
+        process.join()
 
 
 @asynccontextmanager
@@ -193,15 +216,20 @@ def small_folder(path: Path, people: int) -> Store:
     Store.create(path / "segments", table, id="id", k=3)
     Store.create(path / "risk", table, id="id", target="y", algorithm="linear")
     folder.link(pd.DataFrame({"id": table["id"], "email": table["id"] + "@example.com"}), id="id", columns="email")
-    return folder
+    for id_ in range(people - 3, people):  # which loads the kernels, once for all that are forked from here
+        folder.forget(id_)
+    return Store(path)
 
 
-async def killed(server: Server, ids: Iterator[int], answers: dict[int, dict], delay: float) -> None:
-    """The clock starts at the first answer."""
+async def killed(server: Server, ids: Iterator[int], answers: dict[int, dict], share: float) -> None:
+    """The time of a warm change is taken first, so that on any machine the kill falls anywhere in the next."""
     callers = [asyncio.create_task(erasing(server, ids, answers.__setitem__)) for _ in range(CALLERS)]
-    while not answers and not any(one.done() for one in callers):
-        await asyncio.sleep(0.001)
-    await asyncio.sleep(delay)
+    times = []
+    for count in (CALLERS, 2 * CALLERS):
+        while len(answers) < count and not any(one.done() for one in callers):
+            await asyncio.sleep(0.001)
+        times.append(time.perf_counter())
+    await asyncio.sleep(share * (times[1] - times[0]))
     server.process.kill()
     for error in await asyncio.gather(*callers, return_exceptions=True):
         if not isinstance(error, asyncio.IncompleteReadError | ConnectionError):
@@ -219,11 +247,11 @@ def kill_repeatedly(folder: Store, times: int) -> dict[str, int]:
     ids, chance, answers, every = itertools.count(), random.Random(0), {}, {}
     counts = {"Kills": times, "In the middle of a change": 0, "Restarts that did not verify": 0}
     for turn in range(times + 1):
-        with serving(folder.path) as server:
+        with forked(folder.path) as server:
             counts["Restarts that did not verify"] += not asyncio.run(holds_good(server, answers))
             if turn < times:
-                asyncio.run(killed(server, ids, answers := {}, chance.uniform(0, 0.25)))
-                server.process.wait()
+                asyncio.run(killed(server, ids, answers := {}, chance.random()))
+                server.process.join()
                 counts["In the middle of a change"] += (folder.path / "delible-register" / "unfinished").exists()
                 every |= answers
     stores = [Store(folder.path / one["name"]) for one in folder.status()["members"]]
@@ -234,7 +262,10 @@ def kill_repeatedly(folder: Store, times: int) -> dict[str, int]:
 
 
 def kills(root: Path, targets: Targets, times: int) -> None:
-    counts = kill_repeatedly(small_folder(root / "killed", 150 * times), times)
+    """Each folder takes 20 kills, since `verify` reads whole logs."""
+    counts = Counter[str]()
+    for done in range(0, times, 20):
+        counts.update(kill_repeatedly(small_folder(root / f"killed-{done}", 3000), min(20, times - done)))
     print_table("Killed under load", counts, [[f"{one:,}" for one in counts.values()]])
     targets.at_most("answered requests that a kill lost", counts["Lost"], 0)
     targets.at_most("restarts that did not verify", counts["Restarts that did not verify"], 0)
