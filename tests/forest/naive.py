@@ -79,8 +79,35 @@ class Grid:
         return float_at(high)
 
 
+class Cells(NamedTuple):
+    """In a threshold's place: the hash of a split on categories, and the cells that go right."""
+
+    salt: int
+    right: frozenset
+
+
+def category_cell(value, salt):
+    return 32 if math.isnan(value) else branch(struct.unpack("<Q", struct.pack("<d", value + 0.0))[0], salt) >> 59
+
+
+def category_splits(rows, feature, salt, scales):
+    """Yield (cells, whether blanks go left) for each cut of the occupied cells, in the order of their means."""
+    groups = {}
+    for row in rows:
+        groups.setdefault(category_cell(row.values[feature], salt), []).append(row)
+    present = [output for output, total in enumerate(scales.sums(rows)) if total]
+    output, one_row = present[salt % len(present)], max(scales.weight([row]) for row in rows)
+    prior = scales.sums(rows)[output] / scales.weight(rows) * one_row
+    means = {cell: (scales.sums(own)[output] + prior) / (scales.weight(own) + one_row) for cell, own in groups.items()}
+    order = sorted(sorted(groups), key=means.get)
+    for cut in range(1, len(order)):
+        left_is_heavier = 2 * sum(scales.weight(groups[cell]) for cell in order[:cut]) > scales.weight(rows)
+        right = frozenset(order[cut:]) if left_is_heavier else frozenset(range(33)) - set(order[:cut])
+        yield Cells(salt, right - {32}), 32 not in right
+
+
 def candidates(rows, key):
-    """Yield each feature that is not constant, in the node's shuffled order, with its grid."""
+    """Yield each feature that is not constant, in the node's shuffled order, with its hash and its grid."""
     features = list(range(len(rows[0].values)))
     for turn in range(len(features)):
         word = branch(key, 2 + turn)
@@ -88,7 +115,7 @@ def candidates(rows, key):
         features[turn], features[other] = features[other], features[turn]
         values = [value for row in rows if not math.isnan(value := row.values[features[turn]])]
         if values and (len(values) < len(rows) or min(values) < max(values)):
-            yield features[turn], Grid(word, min(values), max(values))
+            yield features[turn], word, Grid(word, min(values), max(values))
 
 
 def splits(rows, feature, grid):
@@ -105,7 +132,11 @@ def splits(rows, feature, grid):
 
 def part(rows, feature, threshold, blanks_left):
     def goes_left(row):
-        return blanks_left if math.isnan(row.values[feature]) else row.values[feature] < threshold
+        if math.isnan(value := row.values[feature]):
+            return blanks_left
+        if isinstance(threshold, Cells):
+            return category_cell(value, threshold.salt) not in threshold.right
+        return value < threshold
 
     return [row for row in rows if goes_left(row)], [row for row in rows if not goes_left(row)]
 
@@ -147,12 +178,25 @@ class Scales:
         return [self.low + (self.sums(rows)[0] + rest / 2**26) / (self.weight(rows) * 64) * (self.high - self.low)]
 
 
-def grow(rows, key, classes, count, max_depth=math.inf, min_samples_split=2, min_samples_leaf=1, min_weight=0):
+def grow(
+    rows,
+    key,
+    classes,
+    count,
+    max_depth=math.inf,
+    min_samples_split=2,
+    min_samples_leaf=1,
+    min_weight=0,
+    categorical_features=(),
+):
     """The nodes in preorder: (feature, threshold, whether blanks go left) for a split, and a list for a leaf."""
     scales, options = Scales(rows, classes), []
     if max_depth > 0 and len(rows) >= min_samples_split and scales.low < scales.high:
-        for _, (feature, grid) in zip(range(count), candidates(rows, key), strict=False):
-            options += [(feature, *split) for split in splits(rows, feature, grid)]
+        for _, (feature, word, grid) in zip(range(count), candidates(rows, key), strict=False):
+            if feature in categorical_features:
+                options += [(feature, *split) for split in category_splits(rows, feature, word % 2**20, scales)]
+            else:
+                options += [(feature, *split) for split in splits(rows, feature, grid)]
     options = [split for split in options if min(map(len, part(rows, *split))) >= min_samples_leaf]
     lightest = math.ldexp(min_weight, scales.shift)
     options = [split for split in options if min(map(scales.weight, part(rows, *split))) >= lightest]
@@ -162,7 +206,7 @@ def grow(rows, key, classes, count, max_depth=math.inf, min_samples_split=2, min
     sides = part(rows, feature, threshold, blanks_left)
     if blanks_left is None:
         blanks_left = scales.weight(sides[0]) > scales.weight(sides[1])
-    limits = max_depth - 1, min_samples_split, min_samples_leaf, min_weight
+    limits = max_depth - 1, min_samples_split, min_samples_leaf, min_weight, categorical_features
     left, right = (grow(sides[side], branch(key, side), classes, count, *limits) for side in (0, 1))
     return [(feature, threshold, blanks_left), *left, *right]
 

@@ -1,7 +1,8 @@
 import numpy as np
 
 from delible import RandomForestClassifier, RandomForestRegressor
-from delible.forest.layout import KINDS, MORE
+from delible.forest.layout import KINDS, MORE, SET_UNIT
+from tests.forest.naive import Cells
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor]
 
@@ -39,6 +40,9 @@ def trees_of(model):
         trees.append(nodes := [])
         leaf = [0.0] * predictor.outputs
         for value, code, _ in predictor.nodes[start : start + size].tolist():
+            if value < SET_UNIT:
+                word = int(value / SET_UNIT)
+                value = Cells(word >> 32 & 2**20 - 1, frozenset(cell for cell in range(32) if word >> cell & 1))
             if code >= 0:
                 nodes.append((code // 2, value, bool(code % 2)))
                 continue

@@ -24,6 +24,7 @@ GOLDEN = {
     RandomForestClassifier: "bce6d0d7a0ca0146357b324212adba77c41547b9c6818af1cd88234b7bd9bd0b",
     RandomForestRegressor: "0be77eceac3a310413761e75dafe74b1681b2b12e242208c6e1ebcb488284744",
 }
+GOLDEN_WITH_CATEGORIES = "0edfa181f2c9fbb0b30afa49b7b1457df22c8908286a2868c78af58dcc3cccb0"
 
 
 @parametrize_with_checks([forest(20) for forest in FORESTS], expected_failed_checks=lambda _: REPEATS)
@@ -31,11 +32,11 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def golden_fingerprint(forest):
+def golden_fingerprint(forest, **options):
     X = np.array([[(row * row * (column + 3) + column) % 1009 / 7 - 40 for column in range(11)] for row in range(900)])
     y, weights = X[:, :3].sum(axis=1), np.arange(900) % 5 / 3
     X[::9, 1] = np.nan
-    model = forest(4, random_state=3, max_features=9)
+    model = forest(4, random_state=3, max_features=9, **options)
     model.fit(X, y if forest is RandomForestRegressor else y // 60, weights, ids=[f"c{row // 2}" for row in range(900)])
     model.forget("c17")
     return model.fingerprint()
@@ -46,12 +47,22 @@ def test_fingerprints_never_change(forest):
     assert golden_fingerprint(forest) == GOLDEN[forest]
 
 
+def golden_with_categories():
+    return golden_fingerprint(RandomForestClassifier, categorical_features=[1, 4])
+
+
+def test_fingerprints_with_categories_never_change():
+    assert golden_with_categories() == GOLDEN_WITH_CATEGORIES
+
+
 @pytest.mark.generic_processor
 def test_a_processor_without_vector_extensions_gives_the_same_bits():
-    script = "from tests.forest.test_estimators import *; print(*map(golden_fingerprint, FORESTS))"
+    script = (
+        "from tests.forest.test_estimators import *; print(*map(golden_fingerprint, FORESTS), golden_with_categories())"
+    )
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     process = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
-    assert process.stdout.split() == list(GOLDEN.values()), process.stderr
+    assert process.stdout.split() == [*GOLDEN.values(), GOLDEN_WITH_CATEGORIES], process.stderr
 
 
 def test_the_engine_does_not_import_scikit_learn():

@@ -11,6 +11,8 @@ from delible.forest.layout import FREE, NODES
 from tests.contract import Contract, Ledger
 from tests.forest.support import FORESTS, awkward
 
+CATEGORIES = {"categorical_features": [0, 1, 3, 8], "min_samples_leaf": 2}
+
 
 class TestClassifier(Contract):
     stride, most_refits = 7, 0
@@ -33,6 +35,17 @@ class TestRegressor(Contract):
         return RandomForestRegressor(4)
 
 
+class TestCategories(Contract):
+    stride, most_refits = 200, 0
+
+    def make(self):
+        return RandomForestClassifier(3, categorical_features=[0])
+
+    def draw(self, random, count):
+        X, y = super().draw(random, count)
+        return np.column_stack([(X[:, 0] * 8).round(), X[:, 1:]]), y
+
+
 @pytest.fixture(params=[3, 20], ids=["memos everywhere", "some memos"])
 def memos(request, monkeypatch):
     """Small data would otherwise reach no memo."""
@@ -46,7 +59,7 @@ def grower_of(model):
 
 @pytest.mark.usefixtures("memos")
 @pytest.mark.parametrize("forest", FORESTS)
-@pytest.mark.parametrize("options", [{}, {"max_features": None, "max_depth": 4}, {"min_samples_leaf": 3}])
+@pytest.mark.parametrize("options", [{}, {"max_features": None, "max_depth": 4}, {"min_samples_leaf": 3}, CATEGORIES])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_awkward_rows_come_and_go_one_at_a_time(forest, options, weighted):
     random = np.random.default_rng(len(options))

@@ -14,6 +14,8 @@ OPTIONS = [
     {"max_features": 9, "min_samples_leaf": 4},
     {"max_features": 4, "min_samples_split": 9, "max_samples": 0.3},
     {"max_features": 5, "min_weight_fraction_leaf": 0.1},
+    {"max_features": 6, "categorical_features": [0, 1, 3, 7, 8, 10]},
+    {"max_features": 2, "categorical_features": range(13), "min_samples_leaf": 3, "min_weight_fraction_leaf": 0.05},
 ]
 
 

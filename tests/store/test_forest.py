@@ -75,6 +75,7 @@ def test_an_open_store_keeps_nothing_of_the_erased(tmp_path, by):
 @pytest.fixture
 def exported(tmp_path):
     rows = customers()[["id", "city", "spend", "member"]]
+    rows.loc[::3, "city"] += " East"  # enough categories for splits to gather them
     store = Store.create(
         tmp_path / "store", rows, id="id", target="member", options={"n_estimators": 3, "max_depth": 4}
     )
@@ -95,14 +96,24 @@ def test_an_exports_rule_is_enough_to_predict_with(exported):
     def walk(tree, features):
         while isinstance(tree, tuple):
             value = features[tree[0] // 2]
-            tree = tree[2] if (tree[0] % 2 if np.isnan(value) else value < tree[1]) else tree[3]
+            tree = tree[2] if (tree[0] % 2 if np.isnan(value) else goes_left(value, tree[1])) else tree[3]
         return tree
+
+    def goes_left(feature, value):
+        if value >= -(2**400):
+            return feature < value
+        w, x = np.array([value, feature]).view(np.uint64).tolist()
+        h = (x + ((w >> 32) % 2**20 + 1) * 0x9E3779B97F4A7C15) % 2**64
+        h = (h ^ h >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        h = (h ^ h >> 27) * 0x94D049BB133111EB % 2**64
+        return not w >> (h >> 59) & 1
 
     trees, new = [read() for size in sizes if size], customers(30, seed=1)
     new.loc[:3, "spend"], new.loc[3:6, "city"] = np.nan, "Nowhere"
     features = zip(
         [saved["columns"][0]["categories"].get(city, np.nan) for city in new["city"]], new["spend"], strict=True
     )
+    assert "on categories" in saved["rule"]
     expected = [sum(walk(tree, row) for tree in trees)[1] / 3 for row in features]
     assert store.predict(new)[f"probability_{saved['classes'][1]}"].to_pylist() == expected
 

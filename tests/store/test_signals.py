@@ -118,8 +118,13 @@ def test_a_forest_learns_from_many_categories(tmp_path, as_released):
     exports_alike(store, rows[:50], 3)
 
 
-def test_a_forest_is_exact_as_categories_become_few_and_many(tmp_path):
-    rows = people([f"S{row % 65}" for row in range(70)], np.arange(70) % 2)
+@pytest.mark.parametrize("rule", ["gather", "recode"])
+def test_a_forest_is_exact_as_categories_become_few_and_many(tmp_path, monkeypatch, rule):
+    monkeypatch.setattr(
+        "delible.store.verbs.fit.StoreSettings", lambda model, *rest: StoreSettings(model | {"rules": [rule]}, *rest)
+    )
+    shops = [row % 65 if rule == "recode" or row in (10, 11, 12) else row % 3 for row in range(70)]
+    rows = people([f"S{shop}" for shop in shops], np.arange(70) % 2)
     store = Store.create(tmp_path / "store", rows, id="id", kinds={"x": "category"}, **MODELS["forest"])
     for gone in ([10], [10, 11], [10, 11, 12]):
         store.forget(f"p{gone[-1]}")

@@ -1,6 +1,6 @@
 """Ids: strings or integers, compared as text, so that `7` is `"7"` and `"007"` is someone else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,3 +72,8 @@ def hash_ids(ids: pa.Array) -> np.ndarray:
     hashes = np.empty(len(ids), np.uint64)
     hash_texts(*id_buffers(ids), hashes)
     return hashes
+
+
+def category_numbers(texts: Sequence[str]) -> dict[str, int]:
+    """The top 53 bits of each text's hash, which a float holds, and which stay when another category goes."""
+    return dict(zip(texts, (hash_ids(pa.array(texts, TEXT)) >> np.uint64(11)).tolist(), strict=True))

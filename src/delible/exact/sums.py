@@ -17,6 +17,7 @@ import numpy as np
 import delible.compute.simd as simd
 from delible.compute.jit import helper, inline, kernel
 from delible.compute.simd import LANES, as_bits, load, splat, store
+from delible.errors import InputError
 
 PLACES = 64
 #: Larger values are refused: their squared distances, summed, could pass the top place.
@@ -174,3 +175,12 @@ def is_less(a: np.ndarray, b: np.ndarray) -> bool:
     for place in range(PLACES):  # carry upwards; what is left behind is never negative
         difference = (difference >> 32) + (a[place] - b[place])
     return difference < 0
+
+
+def check_values(values: np.ndarray) -> None:
+    """NaN is a blank. Larger values could overflow a sum or a grid."""
+    if values.dtype.kind == "f" and values.size:
+        ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if any(abs(float(end)) > LARGEST for end in ends):
+            column = int((abs(values.astype(np.float64)) > LARGEST).any(axis=0).argmax())
+            raise InputError(f"Column {column} holds infinity or a value beyond ±{LARGEST:g}. Rescale it, or use NaN.")

@@ -14,8 +14,10 @@ from delible.forest.lanes import LANES, move, store
 from delible.forest.layout import (
     AT_HIGH,
     AT_LOW,
+    CATEGORY_ZONE,
     CHANNEL,
     EXTREMES,
+    FACTOR,
     FEATURE,
     FOUND,
     HIGH,
@@ -28,10 +30,13 @@ from delible.forest.layout import (
     ROWS,
     STALE,
     TOTALS,
+    ZONE,
     Draws,
     Rules,
     Table,
     Trees,
+    category_cell,
+    cell_offset,
     goes_right,
     lane_of,
     value_at,
@@ -95,7 +100,10 @@ def _amend(memo: np.ndarray, table: Table, slot: int, target: float, weight: flo
         memo[at + AT_HIGH] += sign * (value == memo[at + HIGH])
         if value < memo[at + LOW] or value > memo[at + HIGH] or not memo[at + AT_LOW] or not memo[at + AT_HIGH]:
             return False
-        cell = at + HISTOGRAMS + as_index(cells[lane]) * LANES
+        if memo[at + ZONE] == CATEGORY_ZONE:
+            cell = at + HISTOGRAMS + cell_offset(category_cell(value, as_index(memo[at + FACTOR])), rules)
+        else:
+            cell = at + HISTOGRAMS + as_index(cells[lane]) * LANES
         add_amounts(memo, cell, CHANNEL, rules, target, sign * weight, sign * amount, float(sign))
         if np.isnan(value) and _is_empty(memo, cell, rules):  # the feature may now be constant
             return False

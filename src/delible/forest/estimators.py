@@ -7,17 +7,17 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_regressor
 
 from delible.base import inputs
-from delible.base.estimator import SupervisedEstimator
+from delible.base.categories import TableEstimator
 from delible.base.labels import checked_class_weight, warn_of_absent_classes
 from delible.base.records import ArrayRecords, Batch
 from delible.errors import InputError
 from delible.forest.model import Forest, Model
-from delible.forest.settings import Settings, check_values
+from delible.forest.settings import Settings
 
 __all__ = ["RandomForestClassifier", "RandomForestRegressor"]
 
 
-class _ExactForest(SupervisedEstimator):
+class _ExactForest(TableEstimator):
     oob_score: bool
 
     def _new_model(self, batch: Batch) -> Model:
@@ -26,13 +26,11 @@ class _ExactForest(SupervisedEstimator):
         if not isinstance(params.pop("oob_score"), bool | np.bool_):
             raise InputError(f"oob_score must be True or False, not {self.oob_score!r}.")
         params["class_weight"] = checked_class_weight(params.get("class_weight"))
-        fitted = Model(Settings(is_regressor(self), seed=self.seed_, **params), batch, n_jobs)
+        del params["categorical_features"]
+        settings = Settings(is_regressor(self), seed=self.seed_, categories=self._categories, **params)
+        fitted = Model(settings, batch, n_jobs)
         warn_of_absent_classes(params["class_weight"], fitted.read(lambda _, forest: forest.classes.labels))
         return fitted
-
-    def _values(self, X: Any, reset: bool = False, least: int = 1) -> np.ndarray:
-        check_values(values := super()._values(X, reset, least))
-        return values
 
     def _means(self, values: np.ndarray, forest: Forest) -> np.ndarray:
         return forest.grower.predictor().predict(values, self._model.threads)
@@ -67,11 +65,6 @@ class _ExactForest(SupervisedEstimator):
         costly = ("feature_importances_", "oob_score_", "oob_prediction_", "oob_decision_function_")
         return [name for name in super().__dir__() if name not in costly]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
 
 class RandomForestClassifier(ClassifierMixin, _ExactForest):
     """A random forest that forgets and adds rows exactly.
@@ -94,6 +87,9 @@ class RandomForestClassifier(ClassifierMixin, _ExactForest):
         The share of people in each tree. It takes the place of the bootstrap.
     class_weight : dict, "balanced" or None, default=None
         Balanced weights follow the current rows, rounded to within about 3%.
+    categorical_features : list of int, str or bool, default=None
+        The columns of categories, by position, name or mask. They may hold text or numbers. None is a frame's columns
+        of text.
     oob_score : bool, default=False
         Whether to offer `oob_score_` and `oob_decision_function_`. They are computed when asked for.
     random_state : int, generator or None, default=0
@@ -121,6 +117,7 @@ class RandomForestClassifier(ClassifierMixin, _ExactForest):
         max_features: str | float | None = "sqrt",
         max_samples: float = 0.5,
         class_weight: Any = None,
+        categorical_features: Any = None,
         oob_score: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -129,7 +126,7 @@ class RandomForestClassifier(ClassifierMixin, _ExactForest):
         self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_samples, self.class_weight, self.oob_score = max_samples, class_weight, oob_score
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.categorical_features, self.random_state, self.n_jobs = categorical_features, random_state, n_jobs
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The trees' mean share of each class, of shape (n_samples, n_classes)."""
@@ -170,7 +167,7 @@ class RandomForestRegressor(RegressorMixin, _ExactForest):
     oob_score : bool, default=False
         Whether to offer `oob_score_` and `oob_prediction_`.
     n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_samples
-    random_state, n_jobs
+    categorical_features, random_state, n_jobs
         As for `RandomForestClassifier`.
     """
 
@@ -184,6 +181,7 @@ class RandomForestRegressor(RegressorMixin, _ExactForest):
         min_weight_fraction_leaf: float = 0.0,
         max_features: str | float | None = 1 / 3,
         max_samples: float = 0.5,
+        categorical_features: Any = None,
         oob_score: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -192,7 +190,7 @@ class RandomForestRegressor(RegressorMixin, _ExactForest):
         self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_samples, self.oob_score = max_samples, oob_score
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.categorical_features, self.random_state, self.n_jobs = categorical_features, random_state, n_jobs
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the trees' leaves."""

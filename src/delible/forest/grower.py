@@ -24,17 +24,19 @@ class Grower:
     """
 
     def __init__(self, settings: Settings, rules: Rules, records: ArrayRecords, outcomes: np.ndarray) -> None:
-        self.rules, self.outcomes, self.table = rules, outcomes, table_of(records.values)
+        self.rules, self.outcomes, self.table = rules, outcomes, table_of(records.values, rules.categories)
         self._id_hashes, self._share, self._threads = records.id_hashes, float(settings.max_samples), records.threads
         keys = np.array([salt(int(settings.seed), f"tree/{tree}") for tree in range(settings.n_estimators)])
         self.trees = _new_trees(keys, rules, len(outcomes), self._share)
         slots = records.members()
         deal_rows(self._id_hashes, slots[outcomes[slots, 1] > 0], self._share, self.trees)
+        self._is_category = np.isin(np.arange(records.values.shape[1]), settings.categories)
         self._spaces = [self._new_space()]
 
     def _new_space(self) -> tuple[Draws, Scratch]:
         width, rows = self.table.wide.shape[1], len(self.outcomes)
-        draws = Draws(np.arange(width), np.zeros(width, np.uint64), np.zeros(width, bool), np.zeros(width, np.int64))
+        shuffle = np.arange(width), np.zeros(width, np.uint64)
+        draws = Draws(*shuffle, np.zeros(width, bool), np.zeros(width, np.int64), self._is_category)
         arrays = blank(float, self.rules.length), blank(float, LANES * rows), blank(float, rows, 3)
         return draws, Scratch(*arrays, blank(np.uint32, rows), blank(NODE, 2 * rows), blank(TASK, rows + 1))
 
@@ -71,7 +73,9 @@ class Grower:
         """A view, which is good until the next change."""
         count, room = self.trees.nodes.shape
         sizes = self.trees.sizes[:, NODES].copy()
-        return Predictor(self.trees.nodes.reshape(-1), np.arange(count) * room, sizes, self.rules.outputs)
+        return Predictor(
+            self.trees.nodes.reshape(-1), np.arange(count) * room, sizes, self.rules.outputs, self.rules.categories
+        )
 
 
 def _new_trees(keys: np.ndarray, rules: Rules, rows: int, share: float) -> Trees:

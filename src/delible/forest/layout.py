@@ -3,11 +3,14 @@
 **Nodes** are in preorder, with no gaps, so they show nothing of a tree's history. A split's left child is the next
 node, and its right child is `skip` nodes on. A leaf is a run of nodes: one for each class that it holds, with that
 class's share as the value, or a single one with a regression's mean. A negative `skip` marks changed rows.
+A split's value is its threshold. A split on categories has a value far below any threshold, whose low 52 bits hold its
+hash's salt, and a bit for each cell that goes right.
 
 A **summary** is all that the choice of a node's split depends on. After a header come the candidate features, in groups
 of four lanes: first their grids, then a histogram of 17 cells for each *channel*. The channels are the weight of each
 class, or a regression's weighted target and its weight; and, if leaves have a least size, the count of rows. Every sum
-is of whole numbers below 2⁵³, so it is exact.
+is of whole numbers below 2⁵³, so it is exact. In a forest with categories, a group has its histograms twice, since a
+lane of categories takes 33 cells.
 
 A **memo** is the summary of a large node, kept so that a change need not read the node's rows. The rows of a node with
 a memo are in order, left child first. A node without one has no memo below it, and its rows are in any order.
@@ -20,6 +23,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from delible.compute.jit import inline
+from delible.compute.simd import as_bits
+from delible.exact.keys import branch
 from delible.forest.lanes import LANES
 
 NODE = np.dtype([("value", np.float64), ("code", np.int32), ("skip", np.int32)], align=True)
@@ -34,6 +39,9 @@ EXTREMES, HOLDERS, FOUND, TOTALS = 0, 3, 6, 7
 ZONE, FACTOR, OFFSET, FIRST, FEATURE, LOW, HIGH, AT_LOW, AT_HIGH, HISTOGRAMS = range(0, 10 * LANES, LANES)
 BLANK = 16  # the last cell
 CHANNEL = (BLANK + 1) * LANES
+# A lane of categories has this for its zone, and its salt for its factor. Its blanks come after its other cells.
+CATEGORY_ZONE, CATEGORY_CELLS, SALTS = -2.0, 32, 2**20
+SET_UNIT = -(2.0**400)  # a split on categories has a 53-bit multiple of this as its value
 
 # A memo's links: its children's memos (0 for none), the left child's rows, and whether its grids may have moved.
 LEFT_ROWS, STALE, LINKS = 2, 3, 4  # memo 0 is unused, and its first link leads to the root's
@@ -45,6 +53,7 @@ class Rules(NamedTuple):
     candidates: int
     outputs: int  # the classes, or 1
     regression: bool
+    categories: bool  # whether any feature holds them
     max_depth: int
     min_split: int
     min_leaf: int
@@ -61,6 +70,7 @@ class Table(NamedTuple):
 
     narrow: np.ndarray
     wide: np.ndarray
+    categories: bool  # whether a split may be on categories
 
 
 class Trees(NamedTuple):
@@ -82,6 +92,7 @@ class Draws(NamedTuple):
     swaps: np.ndarray
     is_constant: np.ndarray
     constants: np.ndarray
+    is_category: np.ndarray
 
 
 class Scratch(NamedTuple):
@@ -101,12 +112,12 @@ def blank(dtype: Any, *shape: int) -> np.ndarray:
     return np.ndarray(shape, dtype, mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY))
 
 
-def table_of(values: np.ndarray) -> Table:
+def table_of(values: np.ndarray, categories: bool) -> Table:
     """A read-only view of C-contiguous float32 or float64 rows."""
     arrays = [values.view() if values.dtype == kind else np.empty((0, values.shape[1]), kind) for kind in "fd"]
     for array in arrays:
         array.flags.writeable = False
-    return Table(*arrays)
+    return Table(arrays[0], arrays[1], categories)
 
 
 @inline
@@ -122,6 +133,24 @@ def value_at(table: Table, row: int, feature: int) -> float:
 
 
 @inline
+def category_cell(value: float, salt: int) -> int:
+    cell = np.int64(branch(np.uint64(as_bits(value + 0.0)), salt) >> np.uint64(59))
+    return cell if value == value else CATEGORY_CELLS
+
+
+@inline
+def cell_offset(cell: int, rules: Rules) -> int:
+    """How far a cell of categories is from its lane's first."""
+    return cell * LANES + (cell >= BLANK) * (rules.channels * CHANNEL - BLANK * LANES)
+
+
+@inline
 def goes_right(table: Table, row: int, code: int, threshold: float) -> bool:
     value = value_at(table, row, code >> 1)
-    return (value >= threshold) | ((value != value) & (code & 1 == 0))
+    right = (value >= threshold) | ((value != value) & (code & 1 == 0))
+    if not table.categories:
+        return right
+    word, is_set = as_bits(threshold), threshold < SET_UNIT  # Both answers are worked out: a branch costs more.
+    cells = word & (2**CATEGORY_CELLS - 1) | (~code & 1) << CATEGORY_CELLS
+    cell = category_cell(value, word >> CATEGORY_CELLS & (SALTS - 1))
+    return (cells << 1 | right) >> ((cell + 1) & -np.int64(is_set)) & 1 == 1

@@ -1,6 +1,7 @@
 """An exact forest in memory. It does not need scikit-learn."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,10 @@ class Model(model.Model[ArrayRecords, Forest]):
 
     def worth_amending(self, rows: int) -> int:
         return worth_amending(rows)
+
+    def described(self) -> dict[str, Any]:
+        """Where it matters that a feature holds categories, the trees show it."""
+        return replace(self.settings, categories=()).to_dict()
 
 
 def worth_amending(rows: int) -> int:

@@ -1,6 +1,7 @@
 """All that decides a forest besides its records."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +11,6 @@ import numpy as np
 from delible.base.labels import ClassWeight
 from delible.checks import check_amount, check_count
 from delible.errors import InputError
-from delible.exact.sums import LARGEST
 from delible.forest.lanes import LANES
 from delible.forest.layout import CHANNEL, HISTOGRAMS, TOTALS, Rules
 
@@ -40,6 +40,7 @@ class Settings:
     max_samples: float = 0.5
     class_weight: ClassWeight = None
     seed: int = 0
+    categories: Sequence[int] = ()  # the features that hold them
 
     def __post_init__(self) -> None:
         check_count("n_estimators", self.n_estimators)
@@ -57,7 +58,8 @@ class Settings:
         check_amount("max_samples", self.max_samples, most=1, zero=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value.item() if isinstance(value, np.generic) else value for name, value in asdict(self).items()}
+        saved = {name: value.item() if isinstance(value, np.generic) else value for name, value in asdict(self).items()}
+        return saved | {"categories": categories} if (categories := list(saved.pop("categories"))) else saved
 
     def rules(self, rows: int, width: int, classes: int, weight: float, slots: int) -> Rules:
         """What the kernels follow, for records of this shape and total weight, in so many slots."""
@@ -74,10 +76,14 @@ class Settings:
         channels = outputs + self.regression + (min_leaf > 1)
         header, group = -(-(TOTALS + channels) // LANES) * LANES, HISTOGRAMS + channels * CHANNEL
         length = header + -(-candidates // LANES) * group
-        min_weight = float(self.min_weight_fraction_leaf) * float(self.max_samples) * weight
         memo_rows = max(length // _MEMO_NUMBERS_PER_ROW, math.isqrt(slots) // 2)
+        if self.categories:
+            group += channels * CHANNEL
+            length = header + -(-candidates // LANES) * group
+        min_weight = float(self.min_weight_fraction_leaf) * float(self.max_samples) * weight
         limits = min(int(self.max_depth or _ANY), _ANY), min_split, min_leaf, min_weight, memo_rows
-        return Rules(candidates, outputs, bool(self.regression), *limits, channels, header, group, length)
+        kinds = bool(self.regression), bool(self.categories)
+        return Rules(candidates, outputs, *kinds, *limits, channels, header, group, length)
 
     def usual_bytes(self, rows: int) -> float:
         """About what the trees of this many rows take: their rows and memos, and their nodes both live and saved."""
@@ -102,12 +108,3 @@ def _check_size(name: str, value: Any, least: int, others: str = "") -> None:
 
 def _rows_for(size: float, rows: int) -> int:
     return min(int(size), MOST_ROWS) if isinstance(size, Integral) else max(1, math.ceil(float(size) * rows))
-
-
-def check_values(values: np.ndarray) -> None:
-    """NaN is a blank. Larger values could overflow a grid."""
-    if values.dtype.kind == "f" and values.size:
-        ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-        if any(abs(float(end)) > LARGEST for end in ends):
-            column = int((abs(values.astype(np.float64)) > LARGEST).any(axis=0).argmax())
-            raise InputError(f"Column {column} holds infinity or a value beyond ±{LARGEST:g}. Rescale it, or use NaN.")

@@ -10,10 +10,12 @@ import numpy as np
 
 from delible.compute.jit import helper, inline
 from delible.compute.simd import as_index, differ, if_less, stack
+from delible.forest.categories import best_set, set_split
 from delible.forest.grid import threshold_at
 from delible.forest.lanes import LANES, load, splat, store
 from delible.forest.layout import (
     BLANK,
+    CATEGORY_ZONE,
     CHANNEL,
     EXTREMES,
     FEATURE,
@@ -25,6 +27,7 @@ from delible.forest.layout import (
     NO_SPLIT,
     TOTALS,
     WHOLE,
+    ZONE,
     Rules,
     lane_of,
 )
@@ -34,17 +37,17 @@ _CUTS = BLANK * LANES  # a cut follows each cell but the blanks'
 
 
 @inline
-def sum_weights(summary: np.ndarray, group: int, rules: Rules, weights: Any) -> float:
-    """Write the weight in each cell of a group, and return the node's."""
+def sum_weights(summary: np.ndarray, group: int, rules: Rules, weights: Any, half: int) -> float:
+    """Write the weight in each cell of a group's first or second histograms, and return the node's."""
+    first, cells = half * CHANNEL, group + HISTOGRAMS + half * rules.channels * CHANNEL
     for at in range(0, CHANNEL, LANES):
-        store(weights, at, splat(0.0))
+        store(weights, first + at, splat(0.0))
     total = 0.0
     for channel in range(rules.regression, rules.outputs + rules.regression):
         if summary[TOTALS + channel]:
             total += summary[TOTALS + channel]
             for at in range(0, CHANNEL, LANES):
-                cell = load(summary, group + HISTOGRAMS + channel * CHANNEL + at)
-                store(weights, at, load(weights, at) + cell)
+                store(weights, first + at, load(weights, first + at) + load(summary, cells + channel * CHANNEL + at))
     return total
 
 
@@ -112,21 +115,29 @@ def _split_at(summary: np.ndarray, at: int, cut: int, weights: Any, total: float
 @helper
 def choose(summary: np.ndarray, rules: Rules) -> tuple[int, float]:
     """The best split's code and threshold, or `NO_SPLIT`."""
-    weights, best_weights, lanes = stack(68, np.float64), stack(68, np.float64), stack(8, np.float64)
+    weights, best_weights, lanes = stack(136, np.float64), stack(68, np.float64), stack(8, np.float64)
     best, place, cut, total = -1.0, 0, 0.0, 0.0
     for first in range(0, as_index(summary[FOUND]), LANES):
         group = lane_of(rules, first)
-        total = sum_weights(summary, group, rules, weights)
+        total = sum_weights(summary, group, rules, weights, 0)
         scores, cuts = _best_cuts(summary, group, rules, weights, total)
         store(lanes, 0, scores)
         store(lanes, LANES, cuts)
+        if rules.categories:
+            sum_weights(summary, group, rules, weights, 1)
         for lane in range(LANES):
+            if summary[group + ZONE + lane] == CATEGORY_ZONE:
+                lanes[lane], lanes[LANES + lane] = best_set(summary, group + lane, rules, weights, total)
             if lanes[lane] > best:
                 best, place, cut = lanes[lane], group + lane, lanes[LANES + lane]
         if place >= group:
             for at in range(0, CHANNEL, LANES):
                 store(best_weights, at, load(weights, at))
-    return _split_at(summary, place, as_index(cut), best_weights, total) if best >= 0 else (NO_SPLIT, 0.0)
+    if best < 0:
+        return NO_SPLIT, 0.0
+    if summary[place + ZONE] == CATEGORY_ZONE:
+        return set_split(summary, place, as_index(cut))
+    return _split_at(summary, place, as_index(cut), best_weights, total)
 
 
 @inline

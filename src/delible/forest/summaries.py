@@ -9,25 +9,31 @@ from typing import Any
 import numpy as np
 
 from delible.compute.jit import helper, inline
-from delible.compute.simd import as_bits, from_bits, if_less, stack
+from delible.compute.simd import as_bits, as_index, from_bits, if_less, stack
 from delible.forest.grid import cells_of, draw, fit_grids, undo_draws
 from delible.forest.lanes import LANES, clear, gather, load, splat, store
 from delible.forest.layout import (
     AT_HIGH,
     AT_LOW,
+    CATEGORY_ZONE,
     CHANNEL,
     EXTREMES,
+    FACTOR,
     FEATURE,
     FOUND,
     HIGH,
     HISTOGRAMS,
     HOLDERS,
     LOW,
+    SALTS,
     TOTALS,
+    ZONE,
     Draws,
     Rules,
     Scratch,
     Table,
+    category_cell,
+    cell_offset,
     lane_of,
 )
 
@@ -132,6 +138,18 @@ def _open_group(summary: np.ndarray, at: int, rules: Rules) -> None:
     for channel in range(rules.channels):
         if summary[TOTALS + channel]:
             clear(summary, at + HISTOGRAMS + channel * CHANNEL, CHANNEL)
+            if rules.categories:
+                clear(summary, at + HISTOGRAMS + (rules.channels + channel) * CHANNEL, CHANNEL)
+
+
+@inline
+def _hash_cells(
+    values: np.ndarray, first: int, rows: int, lane: int, grids: Any, places: Any, rules: Rules, cells: Any
+) -> None:
+    salt, place = as_index(grids[FACTOR + lane]), as_index(places[lane])
+    for row in range(rows):
+        cell = category_cell(values[np.uint64((first + row) * LANES + lane)], salt)
+        cells[row * LANES + lane] = place + cell_offset(cell, rules)
 
 
 @inline
@@ -143,7 +161,10 @@ def _add_rows(scratch: Scratch, count: int, rules: Rules, grids: Any, places: An
         rows = min(64, count - first)
         for row in range(rows):
             lanes = cells_of(load(scratch.values, (first + row) * LANES), grids, 0)
-            store(cells, row * LANES, lanes * splat(float(LANES)) + places)
+            store(cells, row * LANES, lanes * splat(float(LANES)) + load(places, 0))
+        for lane in range(taken * rules.categories):
+            if grids[ZONE + live[lane]] == CATEGORY_ZONE:
+                _hash_cells(scratch.values, first, rows, live[lane], grids, places, rules, cells)
         for row in range(rows):
             at = np.uint64(first + row)
             target, weight, amount = amounts[at, 0], amounts[at, 1], amounts[at, 2]
@@ -189,12 +210,14 @@ def scan(
                 if found % LANES == 0:
                     _open_group(summary, at, rules)
                 grids[FEATURE + lane] = features[lane]
+                if draws.is_category[np.uint64(features[lane])]:
+                    grids[ZONE + lane], grids[FACTOR + lane] = CATEGORY_ZONE, np.int64(words[lane]) & (SALTS - 1)
                 for field in range(0, HISTOGRAMS if len(slots) >= rules.memo_rows else LOW, LANES):
                     summary[np.uint64(at + field)] = grids[field + lane]
                 places[lane], live[taken] = at + HISTOGRAMS, lane
                 found, taken = found + 1, taken + 1
         if taken:
-            _add_rows(scratch, len(slots), rules, grids, load(places, 0), live, taken)
+            _add_rows(scratch, len(slots), rules, grids, places, live, taken)
     undo_draws(draws, turn)
     summary[FOUND] = found
     return known

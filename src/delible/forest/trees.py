@@ -9,7 +9,7 @@ from delible.compute.jit import inline, pinned
 from delible.compute.simd import stack
 from delible.compute.threads import split, spread
 from delible.errors import InputError
-from delible.forest.layout import KINDS, MORE, NODE, WHOLE, Table, goes_right, table_of
+from delible.forest.layout import KINDS, MORE, NODE, SET_UNIT, WHOLE, Table, goes_right, table_of
 
 _BLOCK = 256  # rows that walk a tree side by side, so that none waits for memory alone
 _BATCH = 16_384  # rows that visit every tree before the next rows start
@@ -22,13 +22,17 @@ class Predictor(NamedTuple):
     starts: np.ndarray
     sizes: np.ndarray
     outputs: int
+    categories: bool
+
+    def table(self, values: np.ndarray) -> Table:
+        """Rows to predict for, as the kernels take them."""
+        if not self.sizes.any():
+            raise InputError("No tree has a row, so the forest cannot predict. Add rows, or raise max_samples.")
+        return table_of(np.require(values, "f" if np.can_cast(values.dtype, "f") else "d", ["C", "A"]), self.categories)
 
     def predict(self, values: np.ndarray, threads: int = 1) -> np.ndarray:
         """The trees' mean for each row, of shape (rows, outputs)."""
-        if not self.sizes.any():
-            raise InputError("No tree has a row, so the forest cannot predict. Add rows, or raise max_samples.")
-        table = table_of(np.require(values, "f" if np.can_cast(values.dtype, "f") else "d", ["C", "A"]))
-        starts, sums = self.starts[self.sizes > 0], np.zeros((len(values), self.outputs))
+        table, starts, sums = self.table(values), self.starts[self.sizes > 0], np.zeros((len(values), self.outputs))
 
         def vote_on(part: slice) -> None:
             for first in range(part.start, part.stop, _BATCH):
@@ -71,7 +75,7 @@ def unpacked(saved: Mapping[str, np.ndarray], width: int, outputs: int) -> Predi
         and _unpack(sizes, codes, values, nodes)
     ):
         raise InputError("The saved forest is damaged: its nodes do not make whole trees.")
-    return Predictor(nodes, starts, sizes, outputs)
+    return Predictor(nodes, starts, sizes, outputs, bool(values.min(initial=0) < SET_UNIT))
 
 
 @inline
@@ -116,17 +120,25 @@ def _unpack(sizes: np.ndarray, codes: np.ndarray, values: np.ndarray, nodes: np.
 
 
 @inline
+def _descend(table: Table, nodes: np.ndarray, walkers: Any, places: Any, count: int) -> None:
+    for _ in range(4):
+        for turn in range(count):
+            node = nodes[np.uint64(places[turn])]
+            side = goes_right(table, walkers[turn], max(node.code, 0), node.value)
+            places[turn] += (node.code >= 0) + (node.skip - 1) * side  # a leaf's skip is 1
+
+
+@inline
 def _find_leaves(table: Table, slots: np.ndarray, nodes: np.ndarray, root: int, leaves: Any) -> None:
     """Walk a block of rows down a level at a time, without a branch. Every few levels, drop those at a leaf."""
     rows, walkers, places, count = stack(256, np.int64), stack(256, np.int64), stack(256, np.int64), len(slots)
     for row in range(count):
         rows[row], walkers[row], places[row] = row, slots[row], root
     while count:
-        for _ in range(4):
-            for turn in range(count):
-                node = nodes[np.uint64(places[turn])]
-                side = goes_right(table, walkers[turn], max(node.code, 0), node.value)
-                places[turn] += (node.code >= 0) + (node.skip - 1) * side  # a leaf's skip is 1
+        if table.categories:  # each gets its own code, with no test in the loop
+            _descend(Table(table.narrow, table.wide, True), nodes, walkers, places, count)
+        else:
+            _descend(Table(table.narrow, table.wide, False), nodes, walkers, places, count)
         left = 0
         for turn in range(count):
             row, walker, place = rows[turn], walkers[turn], places[turn]

@@ -1,7 +1,8 @@
 """A random forest in a store. Its result is its trees, and it saves no memos: they come back as changes reach them."""
 
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from delible.base.records import Batch
 from delible.errors import InputError
-from delible.exact.ids import TEXT, hash_ids
+from delible.exact.ids import category_numbers
 from delible.forest import trees
 from delible.forest.model import Model, worth_amending
 from delible.forest.settings import Settings
@@ -38,9 +39,16 @@ _EXPORTED = {"sizes": "<i8", "codes": "<i4", "values": "<f8"}
 _SHARED_OPTIONS = ("n_estimators", "max_depth", "min_samples_split", "min_samples_leaf", "max_samples")
 
 #: By column, each category's number. It comes from the text's hash, so that it stays when another category goes.
-Codes = dict[str, dict[str, float]]
-#: One number sets a column's categories in one arbitrary order, which trees need many splits to undo. So under the
-#: rule "recode", a column with this many gets three more.
+Codes = Mapping[str, Mapping[str, float]]
+#: Under the rule "gather", which new stores have, splits gather the categories of a column with this many. With fewer,
+#: two cuts of the numbers' order part any of them.
+_GATHERED_FROM = 5
+_GATHERED_RULE = (
+    " A split whose value is below -2**400 is on categories. Let w be the value's 64 bits and x the feature's, and "
+    "work modulo 2**64: h = x + ((w >> 32) % 2**20 + 1) * 0x9E3779B97F4A7C15; h = (h ^ h >> 30) * 0xBF58476D1CE4E5B9; "
+    "h = (h ^ h >> 27) * 0x94D049BB133111EB. The row goes right if bit h >> 59 of w is set."
+)
+#: Under the rule "recode", a column with this many categories gets three more numbers, in other orders.
 _RECODED_FROM, _SHIFTS = 64, 2.0 ** np.array([[13], [26], [39]])
 _RECODED_RULE = (
     " After those, each of the `recoded` columns gives three more features: its category's number times 2**13, 2**26 "
@@ -62,6 +70,11 @@ class Features:
     def sources(self) -> list[tuple[str, str | None]]:
         again = [(name, None) for name in self.recoded for _ in _SHIFTS]
         return [*sources_of(self.schema, self.vocabulary), *again]
+
+    def categorical(self, least: int = 0) -> tuple[int, ...]:
+        """The features that are a category's number, in a column with at least so many."""
+        plain = (at for at, (name, member) in enumerate(self.sources) if name in self.codes and member is None)
+        return tuple(at for at in plain if len(self.codes[self.sources[at][0]]) >= least)
 
     def of(self, records: pa.RecordBatch) -> np.ndarray:
         plain = tree_features(records, self.schema, self.vocabulary, self.codes)
@@ -101,6 +114,7 @@ class Trees(Scorer):
             name: b64encode(self.result[name].astype(kind).tobytes()).decode() for name, kind in _EXPORTED.items()
         }
         newer = SET_RULE * bool(self.schema.sets) + _RECODED_RULE * bool(recoded)
+        newer += _GATHERED_RULE * self._trees.categories
         rule = {"format": 3, "rule": RULE + newer, "recoded": recoded} if newer else {"rule": RULE}
         return rule | {"id": self.schema.id, "columns": columns, "trees": arrays}
 
@@ -130,7 +144,7 @@ class Forest(Supervised):
     @classmethod
     def options(cls, algorithm: str, given: dict[str, Any], schema: Schema, rows: int) -> dict[str, Any]:
         has_categories = not {"category", "code"}.isdisjoint(schema.inputs.kinds.values())
-        return super().options(algorithm, given, schema, rows) | ({"rules": ["recode"]} if has_categories else {})
+        return super().options(algorithm, given, schema, rows) | ({"rules": ["gather"]} if has_categories else {})
 
     @classmethod
     def checked_options(cls, given: dict[str, Any], classifies: bool) -> dict[str, Any]:
@@ -151,12 +165,14 @@ class Forest(Supervised):
         require_memory("forest", rows, size, resources)
 
     def update(self, table: Table, change: Change | None, resources: Resources) -> State:
-        model = partial(Model, self._settings, n_jobs=resources.executor.threads or None)
         if not resources.keep:
             self.wipe()
         features = self._features(table)
+        gathered = self._gathered(features)
+        model = partial(Model, replace(self._settings, categories=gathered), n_jobs=resources.executor.threads or None)
         before = self._features(change.before) if change else features
-        if change and not (_can_amend(table, change) and before.sources == features.sources):
+        is_alike = (before.sources, self._gathered(before)) == (features.sources, gathered)
+        if change and not (is_alike and _can_amend(table, change)):
             change = None
         if change and self._live.model is None:
             rows = load(change.before, resources, partial(_batch, before, Target.of(table)))
@@ -166,12 +182,12 @@ class Forest(Supervised):
             self.wipe()
         return State(result, {})
 
+    def _gathered(self, features: Features) -> tuple[int, ...]:
+        return features.categorical(_GATHERED_FROM) if "gather" in self.settings.model.get("rules", ()) else ()
+
     def _features(self, table: Table) -> Features:
         schema, vocabulary = table.schema.inputs, vocabulary_of(table)
-        codes = {
-            name: dict(zip(texts, (hash_ids(pa.array(texts, TEXT)) >> np.uint64(11)).tolist(), strict=True))
-            for name, texts in vocabulary.items()
-        }
+        codes = {name: category_numbers(texts) for name, texts in vocabulary.items()}
         many = (name for name in codes if len(codes[name]) >= _RECODED_FROM and name not in schema.sets)
         return Features(schema, codes, tuple(many) if "recode" in self.settings.model.get("rules", ()) else ())
 
