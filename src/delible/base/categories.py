@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import validate_data
 
 from delible.base.estimator import SupervisedEstimator
 from delible.errors import InputError
@@ -30,7 +31,9 @@ class TableEstimator(SupervisedEstimator):
         if self._categories and (columns := _columns(X)):
             validate_data(self, X, reset=reset, skip_check_array=True)
             numbers = [_coded(one) if at in self._categories else _numbers(one) for at, one in enumerate(columns)]
-            values = check_array(np.column_stack(numbers), ensure_all_finite=False, ensure_min_samples=least)
+            values = np.column_stack(numbers)
+            if len(values) < least:
+                raise InputError("X has no rows.")
         else:
             values = super()._values(X, reset, least)
         if max(self._categories, default=0) >= values.shape[1]:
@@ -42,6 +45,34 @@ class TableEstimator(SupervisedEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class TableClassifier(ClassifierMixin, TableEstimator):
+    """A subclass gives a state's labels, and its probabilities where there are two or more."""
+
+    def _labels(self, state: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _probabilities(self, values: np.ndarray, state: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _shares(self, values: np.ndarray, state: Any) -> np.ndarray:
+        if not (classes := len(self._labels(state))):
+            raise InputError("The model has no rows left, and so no class to predict. Add some first.")
+        return self._probabilities(values, state) if classes > 1 else np.ones((len(values), 1))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Of shape (n_samples, n_classes), in the order of `classes_`."""
+        return self._apply(X, self._shares)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row; of two equally likely, the first."""
+        return self._apply(X, lambda values, state: self._labels(state)[self._shares(values, state).argmax(axis=1)])
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels that some kept row has, in order."""
+        return self._read(lambda _, state: self._labels(state).copy())
 
 
 def _columns(X: Any) -> list[Any]:

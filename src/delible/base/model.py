@@ -112,7 +112,8 @@ class Model(ABC, Generic[R, S]):
     def new_state(self) -> S:
         """An unfitted state, for `self.records`."""
 
-    def worth_amending(self, rows: int) -> int:
+    @staticmethod
+    def worth_amending(rows: int) -> int:
         return worth_amending(rows)
 
     def comparable(self, state: S) -> Any:

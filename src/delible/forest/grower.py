@@ -25,11 +25,11 @@ class Grower:
 
     def __init__(self, settings: Settings, rules: Rules, records: ArrayRecords, outcomes: np.ndarray) -> None:
         self.rules, self.outcomes, self.table = rules, outcomes, table_of(records.values, rules.categories)
-        self._id_hashes, self._share, self._threads = records.id_hashes, float(settings.max_samples), records.threads
+        self._id_hashes, self.share, self._threads = records.id_hashes, float(settings.max_samples), records.threads
         keys = np.array([salt(int(settings.seed), f"tree/{tree}") for tree in range(settings.n_estimators)])
-        self.trees = _new_trees(keys, rules, len(outcomes), self._share)
+        self.trees = _new_trees(keys, rules, len(outcomes), self.share)
         slots = records.members()
-        deal_rows(self._id_hashes, slots[outcomes[slots, 1] > 0], self._share, self.trees)
+        deal_rows(self._id_hashes, slots[outcomes[slots, 1] > 0], self.share, self.trees)
         self._is_category = np.isin(np.arange(records.values.shape[1]), settings.categories)
         self._spaces = [self._new_space()]
 
@@ -48,7 +48,7 @@ class Grower:
 
     def note(self, slots: np.ndarray, sign: int) -> None:
         rows = self.table, self.outcomes, self._id_hashes
-        note_rows(*rows, slots, sign, self._share, self.trees, self.rules, self._spaces[0][0])
+        note_rows(*rows, slots, sign, self.share, self.trees, self.rules, self._spaces[0][0])
 
     def settle(self, is_fit: bool) -> None:
         """A fit takes a few trees at a time, which keeps the threads even and lets Ctrl-C in."""

@@ -134,7 +134,7 @@ def value_at(table: Table, row: int, feature: int) -> float:
 
 @inline
 def category_cell(value: float, salt: int) -> int:
-    cell = np.int64(branch(np.uint64(as_bits(value + 0.0)), salt) >> np.uint64(59))
+    cell = int(np.int64(branch(np.uint64(as_bits(value + 0.0)), salt) >> np.uint64(59)))
     return cell if value == value else CATEGORY_CELLS
 
 

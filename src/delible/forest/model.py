@@ -123,7 +123,8 @@ class Model(model.Model[ArrayRecords, Forest]):
     def new_state(self) -> Forest:
         return Forest(self.settings)
 
-    def worth_amending(self, rows: int) -> int:
+    @staticmethod
+    def worth_amending(rows: int) -> int:
         return worth_amending(rows)
 
     def described(self) -> dict[str, Any]:

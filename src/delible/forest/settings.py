@@ -82,8 +82,8 @@ class Settings:
             length = header + -(-candidates // LANES) * group
         min_weight = float(self.min_weight_fraction_leaf) * float(self.max_samples) * weight
         limits = min(int(self.max_depth or _ANY), _ANY), min_split, min_leaf, min_weight, memo_rows
-        kinds = bool(self.regression), bool(self.categories)
-        return Rules(candidates, outputs, *kinds, *limits, channels, header, group, length)
+        kind = candidates, outputs, bool(self.regression), bool(self.categories)
+        return Rules(*kind, *limits, channels, header, group, length)
 
     def usual_bytes(self, rows: int) -> float:
         """About what the trees of this many rows take: their rows and memos, and their nodes both live and saved."""

@@ -53,11 +53,17 @@ class Predictor(NamedTuple):
             "values": values,
         }
 
+    def leaves(self, tree: int, table: Table, slots: np.ndarray) -> np.ndarray:
+        """The node of each row's leaf, counted from the tree's root."""
+        leaves = np.empty(len(slots), np.int64)
+        _write_leaves(table, slots, self.nodes[self.starts[tree] :], leaves)
+        return leaves
+
     def gains(self, tree: int, table: Table, slots: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """How far each feature's splits lower the impurity of a tree's own rows, whose weights are whole numbers."""
         nodes = self.nodes[self.starts[tree] :][: self.sizes[tree]]
-        masses, gains = np.zeros(len(nodes)), np.zeros(table.wide.shape[1])
-        _weigh_leaves(table, slots, weights, nodes, masses)
+        masses = np.bincount(self.leaves(tree, table, slots), weights, len(nodes)).astype(np.float64, copy=False)
+        gains = np.zeros(table.wide.shape[1])
         for output in range(self.outputs):
             _add_gains(nodes, output, masses, np.zeros(len(nodes)), gains)
         return gains
@@ -164,13 +170,9 @@ def vote(table: Table, slots: np.ndarray, nodes: np.ndarray, starts: np.ndarray,
 
 
 @pinned
-def _weigh_leaves(table: Table, slots: np.ndarray, weights: np.ndarray, nodes: np.ndarray, masses: np.ndarray) -> None:
-    leaves = stack(256, np.int64)
+def _write_leaves(table: Table, slots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray) -> None:
     for first in range(0, len(slots), _BLOCK):
-        block = slots[first : first + _BLOCK]
-        _find_leaves(table, block, nodes, 0, leaves)
-        for row in range(len(block)):
-            masses[leaves[row]] += weights[first + row]
+        _find_leaves(table, slots[first : first + _BLOCK], nodes, 0, leaves[first:])
 
 
 @pinned

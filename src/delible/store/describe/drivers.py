@@ -27,7 +27,7 @@ def describe(
     if len(names) > _TRIED:
         names = sorted(names, key=associations(test, target, names).__getitem__, reverse=True)[:_TRIED]
     order, usual = np.random.default_rng(0).permutation(len(test)), _error(trial, target, test)
-    rises = {name: _error(trial, target, _with(test, name, test[name].take(order))) - usual for name in names}
+    rises = {name: _error(trial, target, with_column(test, name, test[name].take(order))) - usual for name in names}
     useful = sorted((name for name in names if rises[name] > 0), key=rises.__getitem__, reverse=True)
     total = sum(rises[name] for name in useful)
     return [
@@ -36,7 +36,7 @@ def describe(
     ]
 
 
-def _with(records: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
+def with_column(records: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
     return records.set_column(records.schema.get_field_index(name), name, column)
 
 
@@ -53,8 +53,8 @@ def _as_columns(target: Target, records: pa.RecordBatch) -> np.ndarray:
 def _effect(table: Table, model: Scoring, test: pa.RecordBatch, name: str, rare: dict[str, list[str]]) -> Any:
     """The mean prediction if every row had one value in this column, for a few usual values."""
     kind, rows, classes = table.schema.kinds[name], thinned(test, _VARIED_ROWS), model.target.classes
-    values, shown = _usual_values(table, test[name], name, rare.get(name, []))
-    means = np.array([model.scored(_with(rows, name, pa.repeat(one, len(rows)))).mean(axis=0) for one in values])
+    values, shown = usual_values(table, test[name], name, rare.get(name, []))
+    means = np.array([model.scored(with_column(rows, name, pa.repeat(one, len(rows)))).mean(axis=0) for one in values])
     label = None
     if classes is not None:
         places = [at for at, one in enumerate(classes) if one not in rare.get(model.target.name, ())]
@@ -65,17 +65,19 @@ def _effect(table: Table, model: Scoring, test: pa.RecordBatch, name: str, rare:
     return {"kind": kind, "class": label, "values": shown, "predictions": means.tolist()}
 
 
-def _usual_values(table: Table, column: pa.Array, name: str, rare: list[str]) -> tuple[pa.Array, list[Any]]:
-    """As they are stored, and as they are shown."""
+def usual_values(
+    table: Table, column: pa.Array, name: str, rare: list[str], shares: Any = (0.1, 0.3, 0.5, 0.7, 0.9), most: int = 6
+) -> tuple[pa.Array, list[Any]]:
+    """Rounded quantiles at these shares, or the `most` commonest categories: as stored, and as shown."""
     kind, filled = table.schema.kinds[name], as_floats(column.drop_null()) if name in table.summary.moments else ()
     shown: list[Any]
     if kind in CATEGORICAL:
         counts = table.summary.categories[name]
-        shown = sorted(sorted(counts.keys() - set(rare), key=lambda label: (-counts[label], label))[:6])
+        shown = sorted(sorted(counts.keys() - set(rare), key=lambda label: (-counts[label], label))[:most])
     elif kind == "boolean":
         shown = [False, True]
     else:
-        levels: Any = np.quantile(filled, [0.1, 0.3, 0.5, 0.7, 0.9], method="lower") if len(filled) >= 20 else []
+        levels: Any = np.quantile(filled, shares, method="lower") if len(filled) >= 20 else []
         digits = 1 - int(np.floor(np.log10(np.ptp(levels) / 5 or 1))) if len(levels) else 0
         shown = [in_units(kind, one) for one in sorted({round(float(level), digits) for level in levels})]
     return pa.array(shown, pa.string() if kind == "date" else column.type).cast(column.type), shown

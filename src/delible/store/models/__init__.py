@@ -8,6 +8,8 @@ from delible.store.models.protocol import Model
 FAMILIES = dict.fromkeys(["kmeans", "quantized", "divide"], "delible.store.models.kmeans:Clusters") | {
     "forest": "delible.store.models.forest:Forest",
     "linear": "delible.store.models.linear:Linear",
+    "additive": "delible.store.models.additive:Additive",
+    "blend": "delible.store.models.blend:Blended",
     "lightgbm": "delible.store.models.lightgbm:Boosted",
 }
 

@@ -1,0 +1,1 @@
+"""Exact additive models: a curve for each column, and their sum."""
