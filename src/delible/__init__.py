@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from delible.errors import EmptyClusterWarning, InputError, SchedulerError, StoreError, UnknownIdError
 
 if TYPE_CHECKING:
+    from delible.additive.estimators import AdditiveClassifier, AdditiveRegressor
+    from delible.blend.estimators import BlendClassifier, BlendRegressor
     from delible.cluster.estimators import DivideKMeans, Erasure, KMeans, QuantizedKMeans
     from delible.folder.store import Store
     from delible.forest.estimators import RandomForestClassifier, RandomForestRegressor
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
+    "BlendClassifier",
+    "BlendRegressor",
     "DivideKMeans",
     "EmptyClusterWarning",
     "Erasure",
@@ -39,6 +45,8 @@ __all__ = [
 _HOMES = dict.fromkeys(["DivideKMeans", "Erasure", "KMeans", "QuantizedKMeans"], "delible.cluster.estimators")
 _HOMES |= dict.fromkeys(["RandomForestClassifier", "RandomForestRegressor"], "delible.forest.estimators")
 _HOMES |= dict.fromkeys(["LogisticRegression", "Ridge", "RidgeClassifier"], "delible.linear.estimators")
+_HOMES |= dict.fromkeys(["AdditiveClassifier", "AdditiveRegressor"], "delible.additive.estimators")
+_HOMES |= dict.fromkeys(["BlendClassifier", "BlendRegressor"], "delible.blend.estimators")
 _HOMES |= dict.fromkeys(["Sharded", "make_pipeline"], "delible.sharded")
 _HOMES |= {"Reading": "delible.readers.reading", "Store": "delible.folder.store"}
 

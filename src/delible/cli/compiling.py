@@ -53,6 +53,8 @@ def _use_everything() -> Iterator[str]:
         (delible.DivideKMeans(_CLUSTERS), None),
         (delible.RandomForestClassifier(2), classes),
         (delible.RandomForestRegressor(2), rows[:, 0]),
+        (delible.BlendClassifier(2), classes),  # and with it the additive model
+        (delible.BlendRegressor(2), rows[:, 0]),
         (delible.LogisticRegression(scale=True), classes),
         (delible.Ridge(scale=True), rows[:, 0]),
         (delible.RidgeClassifier(), classes),

@@ -21,7 +21,10 @@ def _settings(
     target: Annotated[str | None, Option(metavar="COLUMN", help="Predict this column, in place of segments.")] = None,
     algorithm: Annotated[
         str | None,
-        Option(metavar="NAME", help="kmeans (default), quantized or divide; forest (default), linear or lightgbm."),
+        Option(
+            metavar="NAME",
+            help="kmeans (default), quantized or divide; forest (default), blend, additive, linear or lightgbm.",
+        ),
     ] = None,
     task: Annotated[str | None, Option(metavar="classification|regression", help="Default: by the target.")] = None,
     option: Annotated[

@@ -155,8 +155,8 @@ class Store(RegisterVerbs):
         k : int
             The number of segments.
         algorithm : str, default=None
-            "kmeans" (the default), "quantized" or "divide". With a target, "forest" (the default), "linear" or
-            "lightgbm".
+            "kmeans" (the default), "quantized" or "divide". With a target, "forest" (the default), "blend",
+            "additive", "linear" or "lightgbm".
         seed : int, default=0
         max_iter : int, default=300
         scale : "standard", "minmax" or "none", default="standard"
