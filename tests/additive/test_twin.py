@@ -41,14 +41,15 @@ def test_effects_and_scores_equal_the_twins(classes, count, weighted, smoothing)
 def test_a_column_is_the_twins_and_stays_while_it_has_rows_to_spare(is_category, limits):
     random = np.random.default_rng(limits.bin_rows)
     for values in [*awkward_rows(random, 150).T + 0.0, random.geometric(0.2, 300) * 1.0]:
-        column, spare = survey(values, is_category, limits)
+        column = (held := survey(values, is_category, limits)).column
         twin = naive.Column(values.tolist(), is_category, *limits)
         assert (len(column.lows), column.lows[1:].tolist(), column.values.tolist()) == (twin.bins, twin.edges, twin.own)
         for gone in range(1, len(values) + 1 if limits.bin_rows > 4 else 9):
-            spare[[column.codes(values[gone - 1]), -1]] -= 1
+            held.note(held.column.codes(values[gone - 1 : gone]))
             now = survey(values[gone:], is_category, limits)
-            assert spare.min() < 0 or now.column.is_like(column)
-            column, spare = now if spare.min() < 0 else (column, spare)
+            held = now if held.spare.min() < 0 else held
+            assert held.column.is_like(now.column)
+            assert held.spare[:-1].tolist() == now.spare[:-1].tolist()  # so they do not show where the rows were
 
 
 @pytest.mark.parametrize("bits", [3, 17])

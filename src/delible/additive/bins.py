@@ -51,10 +51,15 @@ class Column:
 
 
 class Survey(NamedTuple):
-    """A column, and how many rows can go before it may move. Erasures count `spare` down."""
+    """A column, and the counts of rows that keep it as it is: each unknown's, each split's, and the whole column's."""
 
     column: Column
-    spare: np.ndarray  # for each unknown, and then for all together
+    spare: np.ndarray  # how far each count may fall
+    counted: np.ndarray  # for each unknown, the counts that its rows are in
+
+    def note(self, codes: np.ndarray) -> None:
+        """Count out rows that go. The column may have moved once a count has nothing to spare."""
+        self.spare[:] -= self.counted[codes].sum(axis=0)
 
 
 def survey(values: np.ndarray, is_category: bool, limits: Limits) -> Survey:
@@ -65,7 +70,7 @@ def survey(values: np.ndarray, is_category: bool, limits: Limits) -> Survey:
     if is_category or not len(values):
         least, patience = _threshold(counts, 1, limits.categories)
         kept = counts >= least
-        return Survey(Column(np.zeros(0), distinct[kept]), np.append(counts[kept] - least, [_ANY, patience]))
+        return _surveyed(Column(np.zeros(0), distinct[kept]), counts[kept] - least, [], patience)
 
     lows, splits = _split(values, limits.bin_rows)
     bins, (least, patience) = Column(lows, distinct[:0]), _threshold(counts, SHARED_FROM, limits.shared_values)
@@ -74,11 +79,17 @@ def survey(values: np.ndarray, is_category: bool, limits: Limits) -> Survey:
     homes = np.append(np.arange(len(lows)), bins.bins_of(distinct[shared]))  # each unknown's bin
     others = np.diff(values.searchsorted(lows), append=len(values))
     np.subtract.at(others, homes[len(lows) :], counts[shared])
-    spare = np.append(others - 1, counts[shared] - least).clip(0)
-    for first, stop, excess in splits:
-        below = (first <= homes) & (homes < stop)
-        spare[below] = np.minimum(spare[below], (excess - 1) // below.sum())
-    return Survey(Column(lows, distinct[shared]), np.append(spare, [_ANY, patience]))
+    below = [((first <= homes) & (homes < stop), excess - 1) for first, stop, excess in splits]
+    return _surveyed(
+        Column(lows, distinct[shared]), np.append(others - 1, counts[shared] - least).clip(0), below, patience
+    )
+
+
+def _surveyed(column: Column, spare: np.ndarray, splits: list[tuple[np.ndarray, int]], patience: int) -> Survey:
+    counted = np.zeros((column.size, len(spare) + len(splits) + 1), np.int8)
+    counted[:-1, :-1] = np.column_stack([np.eye(len(spare), dtype=bool), *(below for below, _ in splits)])
+    counted[:, -1] = 1
+    return Survey(column, np.append(spare, [*(excess for _, excess in splits), patience]), counted)
 
 
 def _threshold(counts: np.ndarray, least: int, most: int) -> tuple[int, int]:
@@ -89,7 +100,7 @@ def _threshold(counts: np.ndarray, least: int, most: int) -> tuple[int, int]:
     while len(counts := counts[counts >= least]) > most:
         patience = int((np.sort(counts)[: len(counts) - most] - least + 1).sum()) - 1
         least *= 2
-    return least, patience
+    return least, 1 << patience.bit_length() >> 1  # a round number, which says little of the rows that then go
 
 
 def _split(values: np.ndarray, most: int) -> tuple[np.ndarray, list[tuple[int, int, int]]]:

@@ -8,7 +8,7 @@ from delible.compute.simd import stack
 
 def sum_effects(codes: np.ndarray, starts: np.ndarray, slots: np.ndarray, effects: np.ndarray) -> np.ndarray:
     sums = np.empty(len(slots))
-    _sum_effects(codes, starts, slots.astype(np.int64, copy=False), effects, sums)
+    _sum_effects(codes, starts, slots.astype(np.int64, copy=False), np.ascontiguousarray(effects), sums)
     return sums
 
 

@@ -40,9 +40,8 @@ class AdditiveState:
         if sign > 0:
             self._arrived, self._ends = slots, None
         elif len(slots):
-            for codes, (_, spare) in zip(self.equations.rows.codes[slots].T[1:], self._surveys, strict=True):
-                np.subtract.at(spare, codes, 1)
-                spare[-1] -= len(slots)
+            for codes, own in zip(self.equations.rows.codes[slots].T[1:], self._surveys, strict=True):
+                own.note(codes)
             self.equations.remove(records, slots)
             assert records.targets is not None
             if self._ends and not set(self._ends).isdisjoint(records.targets[slots].tolist()):
