@@ -172,7 +172,8 @@ class ShardedModel(Model[Kept, Shards]):
     def new_state(self) -> Shards:
         return Shards(self.settings, self.records)
 
-    def worth_amending(self, rows: int) -> int:
+    @staticmethod
+    def worth_amending(rows: int) -> int:
         """Any change refits only the shards that it touches."""
         return rows
 
