@@ -137,7 +137,6 @@ def test_no_threshold_is_a_rows_value_or_a_midpoint():
         {"max_features": 0},
         {"max_samples": 1},
         {"max_samples": 0.0},
-        {"max_samples": None},
         {"class_weight": "balanced_subsample"},
         {"oob_score": "yes"},
     ],

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from sklearn import cluster
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from delible.base.estimator import ExactEstimator
+from delible.base.familiar import with_names
 from delible.base.inputs import checked_jobs, checked_weights, seed_of
 from delible.base.model import Erasure
 from delible.base.records import Batch
@@ -75,6 +77,15 @@ class _ExactKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         values, centres, threads = self._with_centres(X)
         check_weights(weights := checked_weights(sample_weight, len(values)))
         return -predict.inertia(values, centres, threads, weights)
+
+    def to_sklearn(self) -> Any:
+        """A plain scikit-learn `KMeans` with the same centres, and no `labels_`. The copy does not forget."""
+        centres = self.cluster_centers_
+        apart = np.arange(float(centres.size)).reshape(centres.shape)  # fitting sets what scikit-learn keeps in private
+        copy = cluster.KMeans(len(centres), init=apart, n_init=1, max_iter=1).fit(apart)
+        del copy.labels_, copy.inertia_
+        copy.cluster_centers_ = centres
+        return with_names(copy.set_params(init="k-means++", max_iter=300), self)
 
     @property
     def cluster_centers_(self) -> np.ndarray:

@@ -54,7 +54,10 @@ class Settings:
         if self.max_features not in (None, "sqrt", "log2"):
             _check_size("max_features", self.max_features, 1, '"sqrt", "log2", None, ')
         if isinstance(self.max_samples, Integral):
-            raise InputError(f"max_samples is a share of the people, such as 0.5 or 1.0, not {self.max_samples!r}.")
+            raise InputError(
+                f"max_samples is a share of the people, such as 0.5 or 1.0, not {self.max_samples!r}. "
+                "A count would make each tree's rows depend on who else is there."
+            )
         check_amount("max_samples", self.max_samples, most=1, zero=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -82,8 +85,8 @@ class Settings:
             length = header + -(-candidates // LANES) * group
         min_weight = float(self.min_weight_fraction_leaf) * float(self.max_samples) * weight
         limits = min(int(self.max_depth or _ANY), _ANY), min_split, min_leaf, min_weight, memo_rows
-        kind = candidates, outputs, bool(self.regression), bool(self.categories)
-        return Rules(*kind, *limits, channels, header, group, length)
+        lengths = channels, header, group, length
+        return Rules(candidates, outputs, bool(self.regression), bool(self.categories), *limits, *lengths)
 
     def usual_bytes(self, rows: int) -> float:
         """About what the trees of this many rows take: their rows and memos, and their nodes both live and saved."""

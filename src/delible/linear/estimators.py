@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import linear_model
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.multiclass import OneVsRestClassifier
 
 from delible.base.estimator import SupervisedEstimator
+from delible.base.familiar import blank_copy, require, with_names
 from delible.base.inputs import checked_jobs
 from delible.base.labels import warn_of_absent_classes
 from delible.base.records import Batch
@@ -17,7 +20,17 @@ from delible.linear.solution import Solution
 __all__ = ["LogisticRegression", "Ridge", "RidgeClassifier"]
 
 
+_RIDGE_SOLVERS = ["auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga"]
+_LOGISTIC_SOLVERS = ["lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"]
+_ONLY_L2 = "Only the L2 penalty has an optimum that exact sums decide."
+
+
 class _Linear(SupervisedEstimator):
+    # For pickles from before these were taken:
+    tol, solver = 1e-4, "auto"
+    max_iter: int | None = None
+    random_state: Any = None
+
     def _settings(self) -> Settings:
         raise NotImplementedError
 
@@ -56,6 +69,35 @@ class _Linear(SupervisedEstimator):
     def intercept_(self) -> Any:
         return self._solution.intercepts()
 
+    @property
+    def n_iter_(self) -> np.ndarray:
+        """Always 1, for code that reads it. A true count would depend on earlier changes."""
+        return self._read(lambda *_: np.ones(1, np.int32))
+
+    def to_sklearn(self) -> Any:
+        """A plain scikit-learn model that predicts the same, to rounding, for SHAP or ONNX. The copy does not forget.
+
+        A logistic regression of more than two classes becomes a `OneVsRestClassifier`.
+        """
+        return self._copied(self._solution)
+
+    def _copied(self, solution: Solution) -> Any:
+        raise NotImplementedError
+
+
+class _Ridge(_Linear):
+    copy_X, positive = True, False  # for pickles from before these were taken
+
+    def _ridge_settings(self, kind: str, class_weight: Any) -> Settings:
+        require("positive", self.positive, [False], "Exact sums give only the optimum without bounds.")
+        require("solver", self.solver, _RIDGE_SOLVERS)
+        return checked_settings(kind, self.alpha, self.fit_intercept, self.scale, class_weight)
+
+
+def _given(copy: Any, slopes: np.ndarray, intercepts: Any) -> Any:
+    copy.coef_, copy.intercept_ = slopes, intercepts
+    return copy
+
 
 def _flat(_: Solution, scores: np.ndarray) -> np.ndarray:
     return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -76,7 +118,7 @@ class _LinearClassifier(ClassifierMixin, _Linear):
         return self._solution.labels.copy()
 
 
-class Ridge(MultiOutputMixin, RegressorMixin, _Linear):
+class Ridge(MultiOutputMixin, RegressorMixin, _Ridge):
     """Least squares with an L2 penalty, which forgets and adds rows exactly.
 
     **Exact**: after any `forget` and `add`, the model is bit for bit a fresh fit on the kept records. A change amends
@@ -93,6 +135,10 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Linear):
         and forgets with the model.
     n_jobs : int, default=None
         Threads. None is all cores, or OMP_NUM_THREADS if that is less. It never changes a result.
+    copy_X, max_iter, tol, solver, random_state
+        These are scikit-learn's, and are ignored: the fit always reaches the optimum.
+    positive : bool, default=False
+        True is refused.
 
     Examples
     --------
@@ -104,12 +150,29 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Linear):
     """
 
     def __init__(
-        self, alpha: float = 1.0, *, fit_intercept: bool = True, scale: bool = False, n_jobs: int | None = None
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        scale: bool = False,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
     ) -> None:
         self.alpha, self.fit_intercept, self.scale, self.n_jobs = alpha, fit_intercept, scale, n_jobs
+        self.copy_X, self.max_iter, self.tol = copy_X, max_iter, tol
+        self.solver, self.positive, self.random_state = solver, positive, random_state
 
     def _settings(self) -> Settings:
-        return checked_settings("ridge", self.alpha, self.fit_intercept, self.scale, None)
+        return self._ridge_settings("ridge", None)
+
+    def _copied(self, solution: Solution) -> Any:
+        copy, slopes, intercepts = blank_copy(linear_model.Ridge(), self), solution.slopes(), solution.intercepts()
+        return _given(copy, slopes[0], intercepts[0]) if len(slopes) == 1 else _given(copy, slopes, intercepts)
 
     def predict(self, X: Any) -> np.ndarray:
         """Of shape (n_samples,), or (n_samples, n_targets) for several targets."""
@@ -121,7 +184,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, _Linear):
         return float(intercepts[0]) if len(intercepts) == 1 else intercepts
 
 
-class RidgeClassifier(_LinearClassifier):
+class RidgeClassifier(_LinearClassifier, _Ridge):
     """`Ridge` on targets of 1 for a row's own class and −1 for the others.
 
     **Exact**, like `Ridge`. All classes share one set of sums, so many classes cost little more than two.
@@ -130,7 +193,7 @@ class RidgeClassifier(_LinearClassifier):
     ----------
     class_weight : dict, "balanced" or None, default=None
         "balanced" follows the kept rows. As in scikit-learn's, it counts them without their `sample_weight`.
-    alpha, fit_intercept, scale, n_jobs
+    alpha, fit_intercept, scale, n_jobs, copy_X, max_iter, tol, solver, positive, random_state
         As for `Ridge`.
     """
 
@@ -142,20 +205,32 @@ class RidgeClassifier(_LinearClassifier):
         class_weight: Any = None,
         scale: bool = False,
         n_jobs: int | None = None,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
     ) -> None:
         self.alpha, self.fit_intercept, self.class_weight = alpha, fit_intercept, class_weight
+        self.copy_X, self.max_iter, self.tol = copy_X, max_iter, tol
+        self.solver, self.positive, self.random_state = solver, positive, random_state
         self.scale, self.n_jobs = scale, n_jobs
 
     def _settings(self) -> Settings:
-        return checked_settings("ridge_classifier", self.alpha, self.fit_intercept, self.scale, self.class_weight)
+        return self._ridge_settings("ridge_classifier", self.class_weight)
+
+    def _copied(self, solution: Solution) -> Any:
+        copy = blank_copy(linear_model.RidgeClassifier(), self, solution.labels)
+        return _given(copy, solution.slopes(), solution.intercepts())
 
 
 class LogisticRegression(_LinearClassifier):
     """Logistic regression with an L2 penalty, which forgets and adds rows exactly.
 
     **Exact**, like `Ridge`. It is fitted with a broken line in place of the logistic curve, and always to that
-    line's optimum, so it has no solver, tolerance or limit on iterations. More than two classes are fitted one against
-    the rest, as by scikit-learn's `OneVsRestClassifier`.
+    line's optimum, so it needs no solver, tolerance or limit on iterations. More than two classes are fitted one
+    against the rest, as by scikit-learn's `OneVsRestClassifier`.
 
     Parameters
     ----------
@@ -165,6 +240,10 @@ class LogisticRegression(_LinearClassifier):
         "balanced" follows the kept rows, and gives each class the same total weight as the rest.
     fit_intercept, scale, n_jobs
         As for `Ridge`.
+    penalty, l1_ratio, multi_class
+        These are scikit-learn's. `penalty=None` is an infinite `C`. An L1 penalty and "multinomial" are refused.
+    solver, max_iter, tol, dual, intercept_scaling, warm_start, random_state, verbose
+        Ignored, except that "liblinear" with an intercept is refused, since it would penalise that.
 
     Examples
     --------
@@ -175,6 +254,19 @@ class LogisticRegression(_LinearClassifier):
     (['no', 'yes'], ['yes'])
     """
 
+    # For pickles from before these were taken:
+    solver, max_iter, multi_class, intercept_scaling, dual, warm_start, verbose = (
+        "lbfgs",
+        100,
+        "ovr",
+        1.0,
+        False,
+        False,
+        0,
+    )
+    penalty: str | None = "l2"
+    l1_ratio: float | None = 0.0
+
     def __init__(
         self,
         C: float = 1.0,
@@ -183,12 +275,44 @@ class LogisticRegression(_LinearClassifier):
         class_weight: Any = None,
         scale: bool = False,
         n_jobs: int | None = None,
+        penalty: str | None = "l2",
+        l1_ratio: float | None = 0.0,
+        solver: str = "lbfgs",
+        multi_class: str = "ovr",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        dual: bool = False,
+        intercept_scaling: float = 1.0,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.C, self.fit_intercept, self.class_weight = C, fit_intercept, class_weight
+        self.penalty, self.l1_ratio, self.solver, self.multi_class = penalty, l1_ratio, solver, multi_class
+        self.max_iter, self.tol, self.dual, self.intercept_scaling = max_iter, tol, dual, intercept_scaling
+        self.warm_start, self.random_state, self.verbose = warm_start, random_state, verbose
         self.scale, self.n_jobs = scale, n_jobs
 
     def _settings(self) -> Settings:
-        return checked_settings("logistic", self.C, self.fit_intercept, self.scale, self.class_weight)
+        if self.penalty not in ("deprecated", "elasticnet"):  # which leave it to l1_ratio
+            require("penalty", self.penalty, ["l2", None], _ONLY_L2)
+        require("l1_ratio", self.l1_ratio, [0, None], _ONLY_L2)
+        if self.multi_class not in ("deprecated", "auto"):
+            require("multi_class", self.multi_class, ["ovr"], "Each class is fitted against the rest.")
+        if self.solver != "liblinear" or self.fit_intercept:
+            reason = "It would penalise the intercept. Leave solver out." if self.solver == "liblinear" else None
+            require("solver", self.solver, _LOGISTIC_SOLVERS, reason)
+        strength = np.inf if self.penalty is None else self.C
+        return checked_settings("logistic", strength, self.fit_intercept, self.scale, self.class_weight)
+
+    def _copied(self, solution: Solution) -> Any:
+        slopes, intercepts, plain = solution.slopes(), solution.intercepts(), linear_model.LogisticRegression()
+        if len(solution.labels) <= 2:
+            return _given(blank_copy(plain, self, solution.labels), slopes, intercepts)
+        copy = blank_copy(OneVsRestClassifier(plain), self, solution.labels)
+        for at, one in enumerate(copy.estimators_):
+            _given(with_names(one, self), slopes[[at]], intercepts[[at]])
+        return copy
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Of shape (n_samples, n_classes), in the order of `classes_`."""
