@@ -66,6 +66,15 @@ def test_a_residual_is_right_however_much_cancels(bits):
     assert abs(exact).max() < 1e-20
 
 
+def test_a_row_that_rounding_would_put_on_a_knot_is_placed_exactly():
+    rows, none = Rows(np.zeros((1, 1), np.uint16), np.arange(2), np.ones(1, np.int64)), np.zeros(0, int)
+    optimum = Optimum(logistic(), rows, Penalty(np.ones(1), (none, none, none)), 2, np.zeros(1))
+    optimum.amend(np.arange(1), np.zeros(1, int), 1)
+    for step, cell in [(2.0**-70, 23), (-(2.0**-70), 22), (2.0**-90, 23)]:
+        optimum._place_rows(Digits(np.array([0.25]), 17).plus(np.array([step])))
+        assert optimum._cells.tolist() == [cell]
+
+
 @pytest.mark.parametrize("start", [-40.0, 0.0, 0.2, 0.25, 40.0])
 @pytest.mark.parametrize("nudge", [-1, 0, 1])
 def test_an_optimum_halfway_between_steps_of_the_grid_goes_up_from_any_start(start, nudge):

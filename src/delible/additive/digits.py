@@ -16,9 +16,9 @@ class Digits:
     """The sum of each of `digits` times its unit. A digit is a whole number within ±2^(bits − 1)."""
 
     def __init__(self, values: np.ndarray, bits: int) -> None:
-        """It holds `values` to within 2⁻²⁰."""
+        """It holds `values` to within 2⁻²⁴."""
         self._bits, self._top, self._digits = bits, 6 - bits, [np.zeros(len(values))]
-        self._add(values, 2.0**-20)
+        self._add(values, 2.0**-24)
 
     def _units(self) -> Iterator[tuple[float, np.ndarray]]:
         return ((math.ldexp(1, self._top - at * self._bits), digit) for at, digit in enumerate(self._digits))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from delible.additive.line import SPACING
 from delible.compute.jit import pinned
 from delible.compute.simd import stack
 
@@ -21,6 +22,27 @@ def _sum_effects(
         for column in range(len(own)):
             total += effects[np.uint64(starts[column]) + own[column]]
         sums[row] = total
+
+
+@pinned
+def sift_rows(
+    slots: np.ndarray,
+    scores: np.ndarray,
+    knots: np.ndarray,
+    cells: np.ndarray,
+    expiry: np.ndarray,
+    drift: float,
+    doubt: float,
+) -> int:
+    """Note how far the drift may rise before each row reaches a knot. Put first those whose cell may be new."""
+    count = 0
+    for row in range(len(slots)):
+        slot, score = np.uint64(slots[row]), scores[row]
+        nearest = min(max(np.rint((score - knots[0]) * (1 / SPACING)), 0.0), len(knots) - 1.0)
+        gap = score - (knots[0] + nearest * SPACING)
+        expiry[slot], slots[count], scores[count] = abs(gap) + (drift - doubt), slot, score
+        count += (abs(gap) <= doubt) | (nearest + (gap > 0) != cells[slot])
+    return count
 
 
 @pinned

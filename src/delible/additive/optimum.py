@@ -10,18 +10,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dsymv, dtrsv
 from scipy.linalg.lapack import dpotrf
 
 from delible.additive.digits import Digits
-from delible.additive.kernels import add_rows, amend_factor, sum_effects
-from delible.additive.line import SPACING, Line
+from delible.additive.kernels import add_rows, amend_factor, sift_rows, sum_effects
+from delible.additive.line import SLOPE_UNIT, TARGET_UNIT, Line
 
 #: An effect that is this close to halfway is taken to be there, and is rounded up.
 _TIE = 2.0**-200
 #: The factor is made again after so many rows have come or gone, which also ends what it shows of earlier effects.
 _FACTOR_LIFE = 256
 _MOST_STEPS, _BOLD_STEPS, _MOST_HALVINGS = 5000, 25, 50
+#: For so many steps, while they are this large, a rough gradient serves. It costs a third as much.
+_ROUGH_STEPS, _ROUGH_DOWN_TO = 8, 2.0**-21
 
 
 class Rows(NamedTuple):
@@ -80,9 +82,9 @@ class Optimum:
     def solve(self) -> np.ndarray:
         """The rounded optimum."""
         point, is_fresh, last = Digits(self._effects, self._bits), False, math.inf
-        gradient, is_placed = point.residual(self._matrix, self._right), False
+        gradient, is_exact = self._rough_gradient(), False
         for turn in range(_MOST_STEPS):
-            if is_placed and (rounded := self._rounded(point, gradient)) is not None:
+            if is_exact and (rounded := self._rounded(point, gradient)) is not None:
                 return rounded
             step = self._step(gradient) if self._age < _FACTOR_LIFE else np.full(1, np.nan)
             if not is_fresh and not abs(step).max() <= last / 5:
@@ -93,12 +95,16 @@ class Optimum:
             for _ in range(_MOST_HALVINGS):
                 point = start.plus(step)
                 has_crossed |= self._place_rows(point)
-                gradient = point.residual(self._matrix, self._right)
+                is_exact = turn >= _ROUGH_STEPS or abs(step).max() < _ROUGH_DOWN_TO
+                gradient = point.residual(self._matrix, self._right) if is_exact else self._rough_gradient()
                 if not has_crossed or gradient @ step <= (turn < _BOLD_STEPS) * fall / 2:
                     break
                 step, fall = step / 2, fall / 2
-            last, is_fresh, is_placed = abs(step).max(), is_fresh and not has_crossed, True
+            last, is_fresh = abs(step).max(), is_fresh and not has_crossed
         raise ArithmeticError("The additive model's equations could not be solved. Please report this.")
+
+    def _rough_gradient(self) -> np.ndarray:
+        return dsymv(1.0, self._matrix.T, self._effects, lower=1) - self._right * (SLOPE_UNIT / TARGET_UNIT)
 
     def _factorise(self) -> None:
         self._factor[:], self._factored[:], self._age = self._matrix, self._cells, 0
@@ -120,13 +126,11 @@ class Optimum:
         self._drift += max(rise, drop) + doubt
         slots = np.flatnonzero(self._expiry <= self._drift)
         scores = sum_effects(codes, starts, slots, self._effects)
-        nearest = np.rint((scores - line.knots[0]) * (1 / SPACING)).clip(0, len(line.knots) - 1)
-        gaps = scores - (line.knots[0] + nearest * SPACING)
-        is_past, gaps = gaps >= 0, abs(gaps)
-        for at in np.flatnonzero(gaps <= doubt).tolist():
-            is_past[at] = point.reaches(starts[:-1] + codes[slots[at]], line.knots[int(nearest[at])])
-        self._expiry[slots] = gaps + (self._drift - doubt)
-        cells = nearest.astype(np.uint8) + is_past
+        count = sift_rows(slots, scores, line.knots, self._cells, self._expiry, float(self._drift), float(doubt))
+        slots, scores = slots[:count], scores[:count]
+        cells = line.knots.searchsorted(scores - 2 * doubt).astype(np.uint8)
+        for at in np.flatnonzero(cells != line.knots.searchsorted(scores + 2 * doubt)).tolist():
+            cells[at] += point.reaches(starts[:-1] + codes[slots[at]], line.knots[cells[at]])
         crossed = np.flatnonzero(cells != self._cells[slots])
         slots, new = slots[crossed], cells[crossed]
         old, self._cells[slots] = self._cells[slots], new

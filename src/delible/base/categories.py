@@ -107,8 +107,8 @@ def _positions(named: Any, X: Any) -> tuple[int, ...]:
 def _distinct(column: Any) -> tuple[np.ndarray, list[Any]]:
     """Each cell's place among the distinct values, or −1 for a blank, and those values."""
     if hasattr(column, "factorize"):
-        places, values = column.factorize()
-        return places, values.tolist()
+        places, values = column.array.factorize()
+        return places, np.asarray(values, object).tolist()
     if isinstance(column, pa.ChunkedArray):
         if pa.types.is_dictionary(column.type):
             column = pa.chunked_array([pa.array(column.to_pylist())])
@@ -161,6 +161,8 @@ def _numbers(column: Any) -> np.ndarray:
             raise TypeError
         if isinstance(column, pa.ChunkedArray):
             return column.cast(pa.float64(), safe=False).to_numpy()
-        return column.to_numpy(np.float64, na_value=np.nan) if hasattr(column, "iloc") else column.astype(np.float64)
+        if isinstance(column.dtype, np.dtype):
+            return np.asarray(column.to_numpy() if hasattr(column, "iloc") else column, np.float64)
+        return column.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError, pa.ArrowException):
         raise InputError("A column holds something other than numbers, and is not in categorical_features.") from None
