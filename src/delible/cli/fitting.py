@@ -22,7 +22,10 @@ def _settings(
     text: Annotated[str | None, Option(metavar="COLUMN", help="Free text, for --encoder. It is not stored.")] = None,
     algorithm: Annotated[
         str | None,
-        Option(metavar="NAME", help="kmeans (default), quantized or divide; forest (default), linear or lightgbm."),
+        Option(
+            metavar="NAME",
+            help="kmeans (default), quantized or divide; forest (default), blend, additive, linear or lightgbm.",
+        ),
     ] = None,
     task: Annotated[str | None, Option(metavar="classification|regression", help="Default: by the target.")] = None,
     option: Annotated[
