@@ -20,10 +20,10 @@ from delible.additive.line import SLOPE_UNIT, TARGET_UNIT, Line
 #: An effect that is this close to halfway is taken to be there, and is rounded up.
 _TIE = 2.0**-200
 #: The factor is made again after so many rows have come or gone, which also ends what it shows of earlier effects.
-_FACTOR_LIFE = 256
+_FACTOR_LIFE = 64
 _MOST_STEPS, _BOLD_STEPS, _MOST_HALVINGS = 5000, 25, 50
-#: For so many steps, while they are this large, a rough gradient serves. It costs a third as much.
-_ROUGH_STEPS, _ROUGH_DOWN_TO = 8, 2.0**-21
+#: For so many steps, a classifier's rough gradient serves, at a third of the cost, while they exceed what it may err.
+_ROUGH_STEPS, _ROUGH_ERROR = 8, 2.0**-21
 
 
 class Rows(NamedTuple):
@@ -87,20 +87,21 @@ class Optimum:
             if is_exact and (rounded := self._rounded(point, gradient)) is not None:
                 return rounded
             step = self._step(gradient) if self._age < _FACTOR_LIFE else np.full(1, np.nan)
-            if not is_fresh and not abs(step).max() <= last / 5:
+            if not is_fresh and not abs(step).max() <= last / 5:  # the factor is too far out of date
                 self._factorise()
                 step, is_fresh = self._step(gradient), True
-            start, fall, has_crossed = point, -(gradient @ step), False
+            start, fall, has_crossed, was_exact = point, -(gradient @ step), False, is_exact
             # Back off from a step that goes well past the least loss on its line; in the end, from any that goes past.
             for _ in range(_MOST_HALVINGS):
                 point = start.plus(step)
                 has_crossed |= self._place_rows(point)
-                is_exact = turn >= _ROUGH_STEPS or abs(step).max() < _ROUGH_DOWN_TO
+                is_exact = turn >= _ROUGH_STEPS or not len(self._expiry) or abs(step).max() < _ROUGH_ERROR
                 gradient = point.residual(self._matrix, self._right) if is_exact else self._rough_gradient()
                 if not has_crossed or gradient @ step <= (turn < _BOLD_STEPS) * fall / 2:
                     break
                 step, fall = step / 2, fall / 2
-            last, is_fresh = abs(step).max(), is_fresh and not has_crossed
+            last = abs(step).max() if was_exact else max(abs(step).max(), _ROUGH_ERROR)
+            is_fresh &= not has_crossed
         raise ArithmeticError("The additive model's equations could not be solved. Please report this.")
 
     def _rough_gradient(self) -> np.ndarray:
