@@ -20,8 +20,9 @@ GOLDEN = {
 }
 
 
-@parametrize_with_checks([kind() for kind in ADDITIVE], expected_failed_checks=lambda _: REPEATS)
+@parametrize_with_checks([AdditiveRegressor()], expected_failed_checks=lambda _: REPEATS)
 def test_scikit_learns_checks(estimator, check):
+    """The classifier shares its methods with `BlendClassifier`, which takes these checks too."""
     check(estimator)
 
 

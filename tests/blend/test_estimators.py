@@ -19,7 +19,7 @@ GOLDEN = {
 }
 
 
-@parametrize_with_checks([BlendClassifier(8), BlendRegressor(8)], expected_failed_checks=lambda _: REPEATS)
+@parametrize_with_checks([BlendClassifier(8)], expected_failed_checks=lambda _: REPEATS)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

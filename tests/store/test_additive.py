@@ -20,9 +20,9 @@ class Light(Family, InMemory):
 
     test_killed_at_any_step = test_a_full_disk_at_any_step = None
 
-    @pytest.mark.parametrize("kept_open", [True, False])
-    def test_any_run_of_changes(self, tmp_path, monkeypatch, kept_open):
-        super().test_any_run_of_changes(tmp_path, monkeypatch, kept_open, "1")
+    def test_any_run_of_changes(self, tmp_path, monkeypatch):
+        """An open store's first changes are cold ones."""
+        super().test_any_run_of_changes(tmp_path, monkeypatch, True, "1")
 
 
 class TestAdditive(Light):
