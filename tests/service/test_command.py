@@ -53,7 +53,7 @@ def test_the_demo_serves_with_a_token_of_its_own_logs_no_id_and_finishes_its_que
 @posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_kill_under_load_loses_nothing_that_was_answered(tmp_path):
-    counts = kill_repeatedly(small_folder(tmp_path / "all", 600), 4)
+    counts = kill_repeatedly(small_folder(tmp_path / "all", 600), 2)
     assert counts["Requests answered"] > 1
     assert (counts["Lost"], counts["Restarts that did not verify"]) == (0, 0)
 

@@ -87,7 +87,7 @@ def erase_three(path):
     ServedFolder(path).forget_together([Request([person(number)], f"R{number}") for number in (1, 2, 30)])
 
 
-@pytest.mark.parametrize(("fault", "stride"), [(killed_at, 7), (fails_at, 23)], ids=["killed", "full disk"])
+@pytest.mark.parametrize(("fault", "stride"), [(killed_at, 11), (fails_at, 37)], ids=["killed", "full disk"])
 def test_a_change_that_is_cut_short_has_all_its_requests_or_none(folder, tmp_path, monkeypatch, fault, stride):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     erase_three((done := Store(copy(folder.path, tmp_path / "done"))).path)

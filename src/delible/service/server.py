@@ -1,5 +1,6 @@
 """Running the app on a socket, until it is told to stop."""
 
+import gc
 import logging
 import socket
 import sys
@@ -48,6 +49,8 @@ def _serving() -> Iterator[None]:
     level, turn = log.level, sys.getswitchinterval()
     log.setLevel(logging.CRITICAL)
     sys.setswitchinterval(_TURN)
+    gc.freeze()  # what was imported stays, so a search for garbage is brief, and can be more frequent than a command's
+    gc.set_threshold(5_000)
     try:
         yield
     finally:
