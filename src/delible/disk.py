@@ -8,8 +8,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -67,17 +66,6 @@ def replacing(path: Path, beside: Path | None = None, durable: bool = True) -> I
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def write_files(contents: Mapping[Path, bytes], beside: Path) -> None:
-    """Each as by `replacing`. Syncs that wait at the same time share the file system's commits."""
-
-    def write(path: Path) -> None:
-        with replacing(path, beside) as stream:
-            stream.write(contents[path])
-
-    with ThreadPoolExecutor(8, thread_name_prefix="delible") as pool:
-        list(pool.map(write, contents))
 
 
 @contextmanager

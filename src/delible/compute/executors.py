@@ -54,6 +54,19 @@ class Threads:
         pass
 
 
+@contextmanager
+def divided(executor: Executor, ways: int) -> Iterator[None]:
+    """For several threads that use it at once. More threads than cores only fight over the interpreter."""
+    if not isinstance(executor, Threads):
+        yield
+        return
+    threads, executor.threads = executor.threads, max(1, executor.threads // ways)
+    try:
+        yield
+    finally:
+        executor.threads = threads
+
+
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
     """The same items, each made on another thread while the one before is used."""
     with ThreadPoolExecutor(1, thread_name_prefix="delible") as pool:

@@ -18,7 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from delible.disk import json_bytes, replacing, sync_folder, timestamp, write_files
+from delible.disk import json_bytes, replacing, sync_folder, timestamp
 from delible.errors import DamagedStoreError, MissingKeyError, damaged
 from delible.evidence import entries
 from delible.evidence.barred import Barred
@@ -215,7 +215,9 @@ class Log:
     def file_earlier(self, entry: Entry, staging: Path) -> None:
         """Give the pending entry's earlier ones their own files, which leaves it as any other. It may be repeated."""
         if self.earlier:
-            write_files({entry_path(self.folder, one["entry"]): json_bytes(one) for one in self.earlier}, staging)
+            for one in self.earlier:
+                with replacing(entry_path(self.folder, one["entry"]), staging) as stream:
+                    stream.write(json_bytes(one))
             sync_folder(self.folder)
             self.earlier = []
             self.intend(entry, staging)

@@ -10,6 +10,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from delible.compute.executors import divided
 from delible.disk import json_bytes, output, timestamp
 from delible.errors import InputError, UnknownIdError
 from delible.evidence.absence import describe_lookalikes
@@ -251,7 +252,7 @@ def carry_out_all(folder: Folder, orders: Sequence[Order], links: Links) -> list
         return []
 
     # Many requests mean many files to wait for, so then the stores change side by side.
-    for own in _side_by_side(erase, stores) if len(orders) > 1 else map(erase, stores):
+    for own in _side_by_side(erase, stores, folder) if len(orders) > 1 and stores else map(erase, stores):
         for one, (plan, part) in zip(done, own, strict=False):
             one.plans.append(plan)
             one.parts.append(part)
@@ -259,9 +260,10 @@ def carry_out_all(folder: Folder, orders: Sequence[Order], links: Links) -> list
     return done
 
 
-def _side_by_side(work: Callable[[StoreMember], Any], stores: list[StoreMember]) -> list[Any]:
+def _side_by_side(work: Callable[[StoreMember], Any], stores: list[StoreMember], folder: Folder) -> list[Any]:
     """All have ended when it returns or raises. Their notices go where this thread's do."""
-    with ThreadPoolExecutor(_ABREAST, thread_name_prefix="delible") as pool:
+    abreast = min(_ABREAST, len(stores))
+    with divided(folder.resources.executor, abreast), ThreadPoolExecutor(abreast, "delible") as pool:
         running = [pool.submit(copy_context().run, work, store) for store in stores]
     return [one.result() for one in running]
 
