@@ -37,7 +37,7 @@ docs: .venv/.has-dev
 	$(BIN)/python docs/reference.py
 
 bench: .venv/.has-bench
-	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit reading register scale serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)
+	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit reading register scale service serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
