@@ -18,7 +18,8 @@ from benchmarks import common, labelled
 from benchmarks.common import print_table
 from delible import neural
 from delible.audit import AuditResult, audit
-from delible.neural.auditing.audit import Case, Data
+from delible.neural.auditing.cases import Data
+from delible.neural.auditing.classes import ClassCase
 from delible.neural.job import Job
 
 FORGOTTEN, UNSEEN = 1000, 2000
@@ -84,7 +85,7 @@ def _noisy_mnist(folder: Path) -> tuple[TensorDataset, TensorDataset]:
 
 
 def _fates(recipe: neural.Recipe, data: Data, original: nn.Module, forget: Any, methods: dict[str, Any]) -> list[list]:
-    case, rows = Case(recipe, data, forget, probe=True), []
+    case, rows = ClassCase(recipe, data, forget, probe=True), []
     retrain = recipe.fit(data.training.take(np.setdiff1d(data.training.positions, forget)).subset(), seed=1)
     controls = {"original": [case.score(original)], "retrained": [case.score(retrain)]}
     for method in methods.values():

@@ -12,7 +12,8 @@ import torch
 from benchmarks import banking, common
 from benchmarks.common import Targets, figure, print_table
 from delible import neural
-from delible.neural.auditing.audit import Case, Data
+from delible.neural.auditing.cases import Data
+from delible.neural.auditing.classes import ClassCase
 
 
 def measure(given: argparse.Namespace, seed: int) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def measure(given: argparse.Namespace, seed: int) -> dict[str, Any]:
         banking.timed(neural.unlearn, model, data.train, request, ids="author", recipe=recipe, **how)
         for how in ({"plan": plan, "seed": 1}, {"method": "retrain", "seed": 2})
     )
-    case = Case(recipe, Data.of(model, recipe, data.train, unseen, "author"), request)
+    case = ClassCase(recipe, Data.of(model, recipe, data.train, unseen, "author"), request)
     models = {"candidate": made.model, "original": model, "retrained": retrain.model}
     return {
         "plan": plan,

@@ -11,7 +11,8 @@ from torch.utils.data import TensorDataset
 
 from delible import InputError, neural
 from delible.neural.auditing import probes
-from delible.neural.auditing.audit import Case, Data
+from delible.neural.auditing.cases import Data
+from delible.neural.auditing.classes import ClassCase
 from delible.neural.data.examples import Examples
 from tests.neural.support import SMALL, digest, points
 
@@ -28,7 +29,7 @@ def test_people_are_named_by_their_key_and_the_recipes_collate_and_loss_reach_re
     recipe = replace(SMALL, epochs=2, collate=collate, loss=functional.cross_entropy)
     train, unseen = by_author(points(96), "a"), by_author(points(60, seed=1), "b")
     before = digest(model := recipe.fit(train))
-    case = Case(recipe, Data.of(model, recipe, train, unseen, "author"), ["a7", "a20"], probe=True)
+    case = ClassCase(recipe, Data.of(model, recipe, train, unseen, "author"), ["a7", "a20"], probe=True)
     result = case.audit({"candidate": [case.score(model)]}, references=case.references(2, method="finetune"))
     assert {(one["id"], one["rows"]) for one in result.people} == {("a7", 3), ("a20", 3)}
     assert result.settings["people"] == {"forgotten": 2, "unseen": 20}
@@ -47,7 +48,7 @@ def test_unseen_records_that_are_training_records_are_refused_and_shared_people_
 def test_a_regression_is_refused():
     recipe = neural.Recipe(lambda: nn.Linear(6, 1), loss=functional.mse_loss)
     train, unseen = (TensorDataset(x := points(seed=seed).tensors[0], x[:, :1]) for seed in (0, 1))
-    case = Case(recipe, Data.of(model := recipe.build(), recipe, train, unseen), [1])
+    case = ClassCase(recipe, Data.of(model := recipe.build(), recipe, train, unseen), [1])
     with pytest.raises(InputError, match="task is regression"):
         case.score(model)
 
@@ -63,7 +64,7 @@ def test_a_class_that_is_only_masked_in_the_head_is_found_by_the_probes_alone():
         lr=0.01,
     )
     original = recipe.fit(train)
-    case = Case(recipe, Data.of(original, recipe, train, unseen), range(0, 450, 3), probe=True)
+    case = ClassCase(recipe, Data.of(original, recipe, train, unseen), range(0, 450, 3), probe=True)
     masked = recipe.build()
     masked.load_state_dict(original.state_dict())
     masked[-1].weight.data.zero_(), masked[-1].bias.data.zero_()

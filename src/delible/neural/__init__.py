@@ -9,6 +9,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(_ADVICE, name="torch") from None
 
 from delible.errors import HardlyMovedWarning, TrainingError
+from delible.neural.auditing.audit import audit
 from delible.neural.auditing.references import train_references
 from delible.neural.backbones import features
 from delible.neural.data.images import ImageFolder, ParquetImages
@@ -36,6 +37,7 @@ __all__ = [
     "Retraining",
     "TrainingError",
     "UnlearningPlan",
+    "audit",
     "features",
     "load_weights",
     "logits",

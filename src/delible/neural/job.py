@@ -1,5 +1,6 @@
 """What an unlearning method is given, and the few moves that methods share."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from delible.errors import TrainingError
+from delible.checks import check_amount
+from delible.errors import InputError, TrainingError
 from delible.neural.data.examples import Batch, Examples
 from delible.neural.isolation import evaluating_with_gradients, widened
 from delible.neural.training.calling import anchor_of, check_inputs, run_batch
@@ -17,6 +19,9 @@ from delible.neural.training.loop import Objective, Plan, steps_within, trainabl
 from delible.neural.training.recipe import Recipe
 from delible.neural.training.resumable import ResumableRun
 from delible.neural.training.task import Task
+
+_PUSH_RATE = 0.25  # of the recipe's
+_PUSH_LR = 1e-5  # without a recipe: the papers' rate for a whole language model
 
 
 @dataclass
@@ -70,6 +75,25 @@ class Job:
         whole = Plan(epochs=epochs, lr=lr, objective=objective, raw=raw, augment=self.augment, clip=1.0, **plan)
         for epoch in self.run.epochs(whole, self.retained, self.batch_size):
             pushing = self._forgotten_batches(steps_within(push_epochs, epoch, self.retained.steps(self.batch_size)))
+
+    def push_away(self, loss: Callable[[Tensor, Any], Tensor], epochs: float, lr: float | None, keep: float) -> None:
+        """Lower `loss` for `epochs` over the forgotten records, each step beside a retained batch with weight `keep`.
+
+        So the cost does not grow with the retained records. The rate is by default a share of the recipe's.
+        """
+        if self.task.raw:
+            raise InputError("This method has a loss of its own, on the labels' likelihood. Leave out loss=.")
+        check_amount("epochs", epochs, zero=False)
+        steps = math.ceil(epochs * math.ceil(len(self.forgotten) / self.batch_size))
+        share = steps / self.retained.steps(self.batch_size)
+        usual = _PUSH_RATE * self.recipe.lr if self.recipe else _PUSH_LR
+        self.train(
+            share,
+            usual if lr is None else lr,
+            keep=lambda logits, batch: keep * self.task.objective(logits, batch),
+            push=loss,
+            push_epochs=share,
+        )
 
     def _forgotten_batches(self, steps: int) -> Iterator[Batch]:
         """One for each step, going round the forgotten records in random order."""

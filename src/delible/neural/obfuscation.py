@@ -20,6 +20,7 @@ from delible.neural.data.examples import Batch, Examples
 from delible.neural.data.ids import owners_of
 from delible.neural.data.samples import Collate
 from delible.neural.isolation import seeded
+from delible.neural.language.task import task_of
 from delible.neural.result import Result
 from delible.neural.training.copying import check_apart, copy_of
 from delible.neural.training.evaluation import outputs
@@ -110,7 +111,7 @@ def obfuscate(
     if not len(records):
         raise InputError("The dataset is empty.")
     check_apart(twin, model, records)
-    task = Task.of(twin, records, loss, metric)
+    task = task_of(twin, records, loss, metric)
 
     def identify() -> Any:
         functions = [one and code_digest(one) for one in (loss, metric)]
@@ -129,6 +130,8 @@ def flatten_and_repair(
 ) -> None:
     if task.kind == "regression":
         raise InputError("Obfuscate flattens class probabilities, and a regression has none. Choose another method.")
+    if task.kind == "text":
+        raise InputError("Obfuscate is for classifiers: a flattened language model would write noise.")
     phases = _Phases(run, records, task, batch_size, options)
     start = run.step(partial(phases.measure, "start"), changes=False)
     if options.flatten == "output":

@@ -1,5 +1,6 @@
-"""Two ways to see what a network's weights keep and its outputs hide. Neither is told who is forgotten."""
+"""Ways to see what a network's weights keep and its outputs hide. None is told who is forgotten."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from delible.neural.training.resumable import ResumableRun
 
 _EPOCHS, _RATE = 0.1, 0.2  # shares of the recipe's: enough to undo a suppression, and too little to forget
 _FOLDS = 3
+_RUN = 32
 _ABSENT = -30.0  # the logit of a class that a head never saw
 
 
@@ -28,6 +30,24 @@ def relearned(model: nn.Module, recipe: Recipe, retained: Examples, seed: int) -
     with seeded(own := derive_seed(seed, "relearn")):
         (run := ResumableRun(copy_of(model), own)).train(plan, retained, recipe.batch_size)
     return run.model
+
+
+def in_four_bits(model: nn.Module) -> nn.Module:
+    """A copy as it might be served: any adapter merged in, and each run of 32 weights rounded to 16 levels.
+
+    An approximate method moves the weights so little that this can undo it. The embeddings are left as they are.
+    """
+    twin: Any = copy_of(model)
+    if hasattr(twin, "merge_and_unload"):
+        twin = twin.merge_and_unload()
+    tables = {id(one.weight) for one in twin.modules() if isinstance(one, nn.Embedding)}
+    for weight in twin.parameters():
+        if weight.ndim > 1 and weight.is_floating_point() and id(weight) not in tables:
+            runs = weight.data.float().reshape(-1, math.gcd(_RUN, weight.numel()))
+            low, high = runs.aminmax(dim=1, keepdim=True)
+            step = ((high - low) / 15).clamp(min=1e-12)
+            weight.data.copy_((runs - low).div_(step).round_().mul_(step).add_(low).view(weight.shape))
+    return twin
 
 
 def last_features(model: nn.Module, records: Examples) -> np.ndarray:

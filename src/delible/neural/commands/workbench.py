@@ -17,9 +17,13 @@ from delible.disk import output, timestamp
 from delible.errors import InputError
 from delible.messages import counted, notify, setting
 from delible.neural import methods
-from delible.neural.auditing.audit import Case, Data, Scored, compare
+from delible.neural.auditing.audit import case_for
+from delible.neural.auditing.cases import Case, Data
+from delible.neural.auditing.compare import compare
 from delible.neural.commands.loading import checked_key, open_dataset, open_recipe
 from delible.neural.data.ids import POSITIONS, Owners, owners_of
+from delible.neural.data.tokens import holds_text
+from delible.neural.language.task import task_of
 from delible.neural.obfuscation import obfuscate
 from delible.neural.plans import UnlearningPlan, read_plan
 from delible.neural.training.evaluation import outputs
@@ -143,10 +147,10 @@ class Workbench:
         records = examples_of(self.dataset, self.recipe).take(~gone)
         model = self.recipe._fit(records, seed, checkpoint)
         (earlier.plus(list(without), owners) if without else earlier).mark(model)
-        task = Task.of(model, records, self.recipe.loss, self.recipe.metric)
+        task = task_of(model, records, self.recipe.loss, self.recipe.metric)
         after = {"dataset": task.measure(task.usual)}
         if unseen is not None:
-            after["holdout"] = task.measure(task.run(model, examples_of(unseen, self.recipe).sample()))
+            after["holdout"] = task.measure(task.run(model, task.sample(examples_of(unseen, self.recipe))))
         made = {"method": "train", "rows": len(records), "seed": seed, "after": after, "metric": task.metric_name}
         made["skipped_erased"] = len(skipped := owners.of(gone))
         return Saved(self._save(model, out, out if anew else None, made), owners.of(~gone), skipped, [])
@@ -185,7 +189,10 @@ class Workbench:
         if out.suffix != ".npz":
             raise InputError(f"{out} must end in .npz.")
         with output(out) as stream:
-            found = outputs(self._load(source)[0], examples_of(self.dataset, self.recipe))
+            records = examples_of(self.dataset, self.recipe).fed_to(model := self._load(source)[0])
+            if not (self.recipe.loss and self.recipe.metric) and holds_text(records):
+                raise InputError("A language model has logits for every token, too many to write. Audit its recipe.")
+            found = outputs(model, records)
             task = Task.seeing(found, self.recipe.loss, self.recipe.metric)
             values, labels = (
                 (task.logits(found.values), task.classes(found)[1]) if task.kind == "classes" else found[:2]
@@ -195,7 +202,7 @@ class Workbench:
 
     def _case(self, model: nn.Module, unseen: Any, forget: list[str], erased: list[str], **trying: Any) -> Case:
         data = Data.of(model, self.recipe, self.dataset, unseen, self.id_key)
-        return Case(self.recipe, data, forget, erased, **trying)
+        return case_for(self.recipe, data, forget, erased, **trying)
 
     def audit(
         self,
@@ -206,11 +213,12 @@ class Workbench:
         training: dict[str, Any] | None = None,
         same_method: bool = False,
         probe: bool = False,
+        quote: bool = False,
     ) -> AuditResult:
         """`weights` are those of the candidate, original and retrained models."""
         (first, record), training = self._load(weights["candidate"][0]), training or {"count": 0}
         erased = Erased.of(first).people(self.dataset, self._owners, quietly=True)
-        case = self._case(first, unseen, forget, erased, probe=probe, seed=settings["seed"])
+        case = self._case(first, unseen, forget, erased, probe=probe, seed=settings["seed"], quote=quote)
         made = record.get("made", {})
         if same_method:
             if "options" not in made or not training["count"]:
@@ -219,7 +227,7 @@ class Workbench:
                     "unlearn` made."
                 )
             training = training | {name: made[name] for name in ("method", "options")}
-        scored: dict[Path, Scored] = {}
+        scored: dict[Path, Any] = {}
         digests = {}
         for path in dict.fromkeys(chain(*weights.values())):
             model, saved = self._load(path) if scored else (first, record)
@@ -249,8 +257,9 @@ class Workbench:
         **trying: Any,
     ) -> list[dict[str, Any]]:
         """`trying` are `probe` and `seed`."""
-        chosen = methods.shared_out(names or methods.NAMES, options)
         model = self._load(weights)[0]
+        is_text = holds_text(examples_of(self.dataset, self.recipe).fed_to(model))
+        chosen = methods.shared_out(names or (methods.FOR_TEXT if is_text else methods.FOR_CLASSES), options)
         case = self._case(
             model, self.unseen(unseen), forget, Erased.of(model).people(self.dataset, self._owners), **trying
         )

@@ -1,6 +1,6 @@
 """Whose each record of a dataset is."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ def owners_of(dataset: Any, ids: Any = None) -> Owners:
     own = listed_ids(dataset) if ids is None else ids
     keys = keys_of(dataset) if own is None or isinstance(own, str) else []
     if keys and (key := "id" if own is None else own) in keys:
-        return Owners(as_ids(column(dataset, key)), (NAMES if class_names(dataset, key) else KEY) + key)
+        return Owners(as_ids(_one_each(column(dataset, key))), (NAMES if class_names(dataset, key) else KEY) + key)
     if own is None:
         if likely := [key for key in keys if is_like_an_id(key)]:
             notify(f"Ids are read as positions, though the samples have {listed(likely)}. Name it as the ids' key.")
@@ -45,9 +45,26 @@ def owners_of(dataset: Any, ids: Any = None) -> Owners:
         raise InputError(
             f"The samples have no key {own!r}: " + (f"they have {listed(keys, 12)}." if keys else "they are not dicts.")
         )
-    if len(given := as_ids(own)) != len(dataset):
+    if len(given := as_ids(_one_each(own))) != len(dataset):
         raise InputError(f"There are {len(given):,} ids for {len(dataset):,} records. Give one id for each record.")
     return Owners(given, GIVEN)
+
+
+def _one_each(ids: Any) -> Any:
+    """A packed record may list an id for each of its parts, or for each token. They must be one person's."""
+
+    def is_list(one: Any) -> bool:
+        return isinstance(one, list | tuple | set) or getattr(one, "ndim", 0) == 1
+
+    if not isinstance(ids, Sequence) or not any(map(is_list, ids)):
+        return ids
+    people = [set(as_ids(one)) if is_list(one) else {one} for one in ids]
+    if mixed := [at for at, some in enumerate(people) if len(some) > 1]:
+        raise InputError(
+            f"The packed record at position {listed(mixed)} mixes authors, so none of them could be erased alone. "
+            "Pack each author's text by itself, and train on that."
+        )
+    return [some.pop() if some else None for some in people]
 
 
 def ids_of(dataset: Any, ids: Any = None) -> list[str]:

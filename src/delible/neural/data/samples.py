@@ -161,6 +161,7 @@ def class_indices(labels: Any) -> Tensor:
     if not are_indices(labels):
         raise InputError(
             "Each label must be one class index, such as 3, and not text, a one-hot row or a fraction. "
+            "A language model's labels are its own input_ids, not shifted, with −100 for those not to be learned. "
             "To train or unlearn with other targets, give loss=."
         )
     return labels.reshape(-1).long()

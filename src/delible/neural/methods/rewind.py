@@ -28,7 +28,7 @@ def rewind(job: Job, *, factor: float = 0.15, epochs: float | None = None, lr: f
     job.train(
         SHARE * recipe.epochs if epochs is None else epochs,
         recipe.lr if lr is None else lr,
-        keep=plan_of(recipe).objective,
+        keep=None if recipe.loss else plan_of(recipe).objective,
         optimizer=recipe.optimizer,
         weight_decay=recipe.weight_decay,
     )

@@ -11,7 +11,7 @@ from delible.checks import check_amount
 from delible.neural.data.examples import Batch
 from delible.neural.isolation import widened
 from delible.neural.job import Job
-from delible.neural.training.calling import forward, output_of
+from delible.neural.training.calling import logits_for, output_of
 from delible.neural.training.copying import copy_of
 
 
@@ -33,7 +33,7 @@ def scrub(
 
     def apart(output: Tensor, batch: Batch) -> Tensor:
         with torch.no_grad():
-            taught = (output_of if task.raw else forward)(teacher, batch.inputs)
+            taught = output_of(teacher, batch.inputs) if task.raw else logits_for(teacher, batch)
         return task.apart(output, taught, temperature)
 
     def keep(output: Tensor, batch: Batch) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from copy import copy
 from itertools import chain
 from typing import Any
@@ -16,7 +17,8 @@ from delible.errors import InputError
 from delible.messages import listed
 from delible.neural.data.examples import Batch
 from delible.neural.data.samples import class_indices, leaves
-from delible.neural.isolation import in_mode, seeded
+from delible.neural.data.tokens import TokenBatch, is_text, learned
+from delible.neural.isolation import in_mode, seeded, unwrapped
 
 _GIVES_PROBABILITIES: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
 
@@ -56,10 +58,12 @@ def call(model: nn.Module, inputs: Any) -> Any:
 
 def output_of(model: nn.Module, inputs: Any) -> Tensor:
     """The model's own output, out of any wrapping."""
-    return output if isinstance(output := call(model, inputs), Tensor) else _logits_in(output)
+    return logits_in(call(model, inputs))
 
 
-def _logits_in(output: Any) -> Tensor:
+def logits_in(output: Any) -> Tensor:
+    if isinstance(output, Tensor):
+        return output
     found = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)
     if found is None and isinstance(output, Mapping) and len(output) == 1:
         (found,) = output.values()
@@ -74,6 +78,40 @@ def forward(model: nn.Module, inputs: Any) -> Tensor:
     """The logits, n × K."""
     output = output_of(model, inputs)
     return class_logits(output, gives_probabilities(model, inputs, output))
+
+
+def token_logits(model: nn.Module, inputs: Any, wanted: Tensor) -> Tensor:
+    """A language model's logits at the wanted places, a row for each.
+
+    They are most of its memory and, if it is small, half of its work. So where a model names its output layer, that
+    layer gets only those places. A learned prompt adds places before the text's own.
+    """
+
+    def chosen(values: Tensor) -> Tensor:
+        if values.ndim != 3 or len(values) != len(wanted) or values.shape[1] < wanted.shape[1]:
+            raise InputError(
+                "The labels are the inputs, so this is taken for a language model. It must return logits of shape "
+                f"(records, tokens, vocabulary), not {tuple(values.shape)}."
+            )
+        return values[:, -wanted.shape[1] :][wanted.to(values.device)]
+
+    head = getattr(model, "get_output_embeddings", lambda: None)() if unwrapped(model) is model else None
+    narrowed: list[bool] = []
+
+    def narrow(_: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        narrowed.append(True)
+        return chosen(arguments[0])[None], *arguments[1:]
+
+    with head.register_forward_pre_hook(narrow) if head is not None else nullcontext():
+        output = output_of(model, inputs)
+    return (output[0] if narrowed else chosen(output)).float()
+
+
+def logits_for(model: nn.Module, batch: Batch | TokenBatch) -> Tensor:
+    """Another model's logits for a batch that an objective was given, in the same rows."""
+    if isinstance(batch, TokenBatch):
+        return token_logits(model, batch.inputs, batch.before)
+    return forward(model, batch.inputs)
 
 
 def class_logits(output: Tensor, probabilities: bool) -> Tensor:
@@ -132,12 +170,21 @@ def _is_squashed(model: nn.Module, inputs: Any) -> bool:
 
 def run_batch(
     model: nn.Module, batch: Batch, anchor: Tensor, raw: bool, augment: Callable[[Any], Any] | None = None
-) -> tuple[Tensor, Batch]:
-    """The logits, and the batch on the model's device with class indices; if `raw`, output and labels as they are."""
+) -> tuple[Tensor, Any]:
+    """The logits, and the batch on the model's device with class indices; if `raw`, output and labels as they are.
+
+    Text gives a `TokenBatch`, so that a loss for classifiers is also one for language models.
+    """
     inputs = placed(batch.inputs, anchor)
     inputs = augment(inputs) if augment else inputs
     if raw:
         return output_of(model, inputs), Batch(inputs, placed(batch.labels, anchor), batch.positions)
+    if is_text(batch):
+        if not (wanted := learned(batch)).any():
+            raise InputError(f"There is no token to learn at position {listed(batch.positions)}: every label is −100.")
+        before = wanted.roll(-1, 1).to(anchor.device)
+        tokens = TokenBatch(inputs, batch.labels[wanted].long().to(anchor.device), batch.positions, before)
+        return logits_for(model, tokens), tokens
     labels, logits = class_indices(batch.labels), forward(model, inputs)
     check_labels(labels, batch.positions, logits.shape[1])
     return logits, Batch(inputs, labels.to(anchor.device), batch.positions)

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from delible.checks import check_amount
 from delible.errors import InputError
+from delible.neural.data.tokens import TokenBatch
 
 #: Both are functions of the model's output and the labels.
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -74,3 +75,12 @@ class EntropyRegularizedLoss(nn.Module):
         counted = labels != -100 if labels.ndim < logits.ndim else logits.new_ones(len(logits))
         losses = functional.cross_entropy(logits, labels, reduction="none") - self.weight * entropy(logits) * counted
         return losses if self.reduction == "none" else losses.sum() / (counted.sum() if self.reduction == "mean" else 1)
+
+
+def log_likelihoods(logits: Tensor, batch: Any) -> tuple[Tensor, Tensor]:
+    """Each record's, summed over its tokens, and the number of those. A classifier's record has one."""
+    each = -functional.cross_entropy(logits, batch.labels, reduction="none")
+    if not isinstance(batch, TokenBatch):
+        return each, torch.ones_like(each)
+    sums, counts = each.new_zeros(batch.before.shape).masked_scatter(batch.before, each).sum(1), batch.before.sum(1)
+    return sums[counts > 0], counts[counts > 0]

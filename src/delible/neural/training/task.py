@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +11,12 @@ from delible.errors import InputError
 from delible.neural.data.examples import Batch, Examples
 from delible.neural.data.samples import are_indices, class_indices
 from delible.neural.training.calling import check_labels, class_logits
-from delible.neural.training.evaluation import Outputs, outputs
+from delible.neural.training.evaluation import BATCH, Outputs, outputs
 from delible.neural.training.loop import cross_entropy
 from delible.neural.training.losses import Loss, Metric, divergence, own_loss
 
-Kind = Literal["classes", "multi-label", "regression"]
-_METRICS = {"classes": "accuracy", "multi-label": "F1", "regression": "R²"}
+Kind = Literal["classes", "multi-label", "regression", "text"]
+_METRICS = {"classes": "accuracy", "multi-label": "F1", "regression": "R²", "text": "perplexity"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Task:
     metric: Metric | None
     kind: Kind
     usual: Outputs  # of the model as it came, on a sample of the records that stay
+    sign: ClassVar[int] = 1  # −1 if a lower metric is better
+    batch: ClassVar[int] = BATCH  # records whose outputs may be held at once
 
     @classmethod
     def of(cls, model: nn.Module, records: Examples, loss: Loss | None = None, metric: Metric | None = None) -> "Task":
@@ -50,6 +52,10 @@ class Task:
             return _METRICS[self.kind]
         name = getattr(self.metric, "__name__", "")
         return name if name.isidentifier() else "metric"
+
+    def sample(self, records: Examples) -> Examples:
+        """Enough to measure the metric on."""
+        return records.sample()
 
     def run(self, model: nn.Module, records: Examples) -> Outputs:
         self.check(found := outputs(model, records), records)
@@ -75,7 +81,7 @@ class Task:
         return self.logits(found.values).argmax(1), true
 
     def measure(self, found: Outputs) -> float:
-        """The metric. Higher is better."""
+        """The metric."""
         if self.metric is not None:
             return _own_metric(self.metric, found)
         if self.kind == "regression":  # against the spread of the usual labels, since one record has none
@@ -85,6 +91,28 @@ class Task:
         if self.kind == "classes":
             return (predicted == true).double().mean().item()
         return 2 * int((predicted * true).sum()) / total if (total := int(predicted.sum() + true.sum())) else 1.0
+
+    def limit(self, was: float, drop: float, scaled: bool = False) -> float:
+        """The worst metric within `drop` of `was`. If `scaled` and `was` is beyond ±1, `drop` is a share of it."""
+        return was - drop * (max(1, abs(was)) if scaled else 1)
+
+    def drop(self, was: float, now: float) -> float:
+        return was - now
+
+    def meets(self, value: float, limit: float) -> bool:
+        return self.sign * (value - limit) >= -1e-12
+
+    def shift(self, before: Outputs, after: Outputs) -> float:
+        """How far the predictions moved: in probability, or for a regression in deviations of the labels."""
+        if self.kind == "regression":
+            return float((2 * self.apart(after.values, before.values, 1)).sqrt().mean())
+        old, new = (self.logits(one.values).softmax(1) for one in (before, after))
+        return float((old - new).abs().sum(1).mean() / 2)
+
+    def worsened(self, name: str, was: float, now: float) -> str:
+        """For a message, with the name of the set."""
+        verb = "fell" if self.sign > 0 else "rose"
+        return f"{self.metric_name} on the {name} records {verb} from {was:.3g} to {now:.3g}"
 
     @property
     def _variance(self) -> float:

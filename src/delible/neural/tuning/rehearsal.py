@@ -11,7 +11,7 @@ from torch import nn
 from delible.audit import AuditResult
 from delible.errors import HardlyMovedWarning, TrainingError
 from delible.messages import log
-from delible.neural.auditing.audit import Case, Scored
+from delible.neural.auditing.cases import Case
 from delible.neural.tuning.search import Options, Trial
 
 
@@ -38,7 +38,7 @@ class Rehearsal:
         self._controls = {"original": [case.score(model)]}
         self._references: Any = None
 
-    def _audit(self, scored: list[Scored]) -> AuditResult:
+    def _audit(self, scored: list[Any]) -> AuditResult:
         """Damage is left to `trial`, which knows the recipe's metric."""
         models = self._controls | {"candidate": scored}
         return self.case.audit(models, self._by_person, references=self._references, max_accuracy_drop=1)

@@ -12,7 +12,8 @@ from torch import nn
 from delible.checks import check_amount, check_count
 from delible.errors import InputError
 from delible.messages import counted, listed, log, notify
-from delible.neural.auditing.audit import Case, Data
+from delible.neural.auditing.audit import case_for
+from delible.neural.auditing.cases import Data
 from delible.neural.data.ids import owners_of
 from delible.neural.isolation import derive_seed
 from delible.neural.plans import UnlearningPlan
@@ -123,7 +124,7 @@ class _Rehearsals:
     def _draw(self, count: int, purpose: Any, without: Sequence[str] = ()) -> Rehearsal:
         people, seed = sorted(set(self.data.owners) - {*self.erased, *without}), derive_seed(self.seed, purpose)
         chosen = [people[at] for at in np.random.default_rng(seed).permutation(len(people))[:count]]
-        case = Case(self.recipe, self.data, chosen, self.erased, self.probe, seed % 2**31)
+        case = case_for(self.recipe, self.data, chosen, self.erased, self.probe, seed % 2**31)
         return Rehearsal(case, self.model, self.budget, by_person=not case.size_mismatch())
 
     def first(self) -> tuple[Rehearsal, str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import nn
 
-from delible.errors import TrainingError
+from delible.errors import InputError, TrainingError
 from delible.messages import notify, setting
 from delible.neural.data.examples import Examples
 from delible.neural.job import Job
@@ -18,6 +18,16 @@ from delible.neural.unlearning.trial import Choice, Made, Trial
 _DROP = 0.02  # of the metric or, if that is beyond ±1, of its size
 _WORTH = 1.5  # repairs that an exact result may cost
 _LEAST = 3.0  # epochs, since a shorter repair does not win back what rewinding takes away
+
+
+def default_for_text(recipe: Recipe | None) -> Choice:
+    """The audit clears no approximate method reliably on a language model, so none is run unasked."""
+    if recipe is None:
+        raise InputError(
+            "A language model forgets by a retrain, unless another method is named. Give the recipe that it was "
+            f"trained by, or an approximate {setting('method')}."
+        )
+    return Choice.of("retrain", {})
 
 
 def defaults(recipe: Recipe | None, model: nn.Module, records: Examples) -> list[Choice]:
@@ -59,7 +69,11 @@ def first_harmless(trial: Trial, choices: list[Choice], checkpoint: PathLike | N
 
 def _floor(trial: Trial, name: str) -> float:
     was = trial.standard if name == trial.judged and trial.budget is None else trial.was[name]
-    return was - (_DROP * max(1, abs(was)) if trial.budget is None else trial.budget) - 1e-12
+    return trial.task.limit(was, _DROP, scaled=True) if trial.budget is None else trial.task.limit(was, trial.budget)
+
+
+def _holds(trial: Trial, name: str, reached: float) -> bool:
+    return trial.task.meets(reached, _floor(trial, name))
 
 
 def _repair_for_longer(trial: Trial, choice: Choice, job: Job) -> None:
@@ -69,15 +83,15 @@ def _repair_for_longer(trial: Trial, choice: Choice, job: Job) -> None:
     if trial.judged == "retained":
         job.run.step(lambda: {"retained_accuracy": trial.measure(job.model)}, changes=False)
     reached = job.run.history[-1][f"{trial.judged}_accuracy"]
-    if reached < _floor(trial, trial.judged):
+    if not _holds(trial, trial.judged, reached):
         notify(f"{_fall(trial, choice, reached)} Repairing for longer.")
         choice.method(job, **choice.options | {"factor": 1.0})
 
 
 def _is_harmless(trial: Trial, made: Made) -> bool:
-    if trial.budget is not None or made.now[trial.judged] >= _floor(trial, trial.judged):
+    if trial.budget is not None or _holds(trial, trial.judged, made.now[trial.judged]):
         return True
-    if not made.choice.is_exact or made.now["retained"] < _floor(trial, "retained"):
+    if not made.choice.is_exact or not _holds(trial, "retained", made.now["retained"]):
         return False
     notify(
         f"{_fall(trial, made.choice, made.now['holdout'])} It fits the retained records as well as the original did, "
@@ -87,11 +101,7 @@ def _is_harmless(trial: Trial, made: Made) -> bool:
 
 
 def _fall(trial: Trial, choice: Choice, reached: float) -> str:
-    name, was = trial.judged, trial.standard
-    return (
-        f"With {choice.method.__name__}, the {trial.task.metric_name} on the {name} records fell from {was:.3g} to "
-        f"{reached:.3g}."
-    )
+    return f"With {choice.method.__name__}, the {trial.task.worsened(trial.judged, trial.standard, reached)}."
 
 
 def _delete(checkpoints: list[Path | None]) -> None:

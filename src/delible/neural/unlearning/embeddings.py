@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from delible.neural.data.examples import Batch, Examples
 from delible.neural.isolation import derive_seed, seeded
 from delible.neural.training.calling import anchor_of, placed, watch
-from delible.neural.training.evaluation import BATCH
 from delible.neural.training.recipe import Recipe
 from delible.neural.training.starts import redrawn, weights_of
 
@@ -59,14 +58,14 @@ def _lookups(model: nn.Module, batch: Batch, most: int | None = None) -> list[tu
     return found
 
 
-def private_rows(model: nn.Module, retained: Examples, forgotten: Examples) -> RowsByWeight:
+def private_rows(model: nn.Module, retained: Examples, forgotten: Examples, size: int) -> RowsByWeight:
     rows: RowsByWeight = defaultdict(set)
     most = 0
-    for batch in forgotten.in_order(BATCH):
+    for batch in forgotten.in_order(size):
         most = max(most, len(found := _lookups(model, batch)))
         for name, used in found:
             rows[name] |= used
-    for batch in retained.in_order(BATCH) if rows else ():
+    for batch in retained.in_order(size) if rows else ():
         for name, used in _lookups(model, batch, most):
             rows[name] -= used
         if not any(rows.values()):
@@ -75,11 +74,11 @@ def private_rows(model: nn.Module, retained: Examples, forgotten: Examples) -> R
 
 
 def new_rows(
-    model: nn.Module, retained: Examples, forgotten: Examples, recipe: Recipe | None, seed: int
+    model: nn.Module, retained: Examples, forgotten: Examples, recipe: Recipe | None, seed: int, size: int
 ) -> list[NewRows]:
     """Values for those rows: from a new start of the recipe, so a pretrained row goes back, or else random."""
     with seeded(derive_seed(seed, "rows")):
-        private, weights = private_rows(model, retained, forgotten), weights_of(model)
+        private, weights = private_rows(model, retained, forgotten, size), weights_of(model)
         start = redrawn(recipe, seed) if private and recipe else {}
         return [
             _drawn(weights[name], some - _padding(model, weights[name]), start.get(name))

@@ -16,21 +16,21 @@ _DAMAGE = 0.1
 
 def warn_if_damaged(task: Task, name: str, before: float, after: float) -> None:
     """`name` is the set that was measured."""
-    if before - after <= _DAMAGE * max(1, abs(before)):
+    if task.meets(after, task.limit(before, _DAMAGE, scaled=True)):
         return
     advice = {
         "holdout": "See max_accuracy_drop.",
         "retained": "Unless that was overfitting, the model is damaged: check it on records that it never saw.",
     }
     notify(
-        f"The {task.metric_name} on the {name} records fell from {before:.3g} to {after:.3g}. {advice[name]} "
-        "If the model was pretrained, or has a loss of its own, give a recipe that says so."
+        f"The {task.worsened(name, before, after)}. {advice[name]}"
+        + " If the model was pretrained, or has a loss of its own, give a recipe that says so." * (task.kind != "text")
     )
 
 
 def warn_if_a_class_collapsed(task: Task, name: str, before: Outputs, after: Outputs) -> None:
     """Accuracy can rise while a rare class is lost."""
-    if task.kind == "regression" or task.metric is not None:
+    if task.kind in ("regression", "text") or task.metric is not None:
         return
     counts, was = _hits(task, before)
     now, staying = _hits(task, after)[1], _hits(task, task.usual)[0]
@@ -80,13 +80,7 @@ def warn_if_unmoved(task: Task, old: nn.Module, new: nn.Module, before: Outputs,
         ]
         size = sum(float(a.square().sum()) for a, _ in pairs)
         moved = (sum(float((a - b).square().sum()) for a, b in pairs) / (size or 1)) ** 0.5
-    if task.kind == "regression":  # in deviations of the labels
-        shift = float((2 * task.apart(after.values, before.values, 1)).sqrt().mean())
-    else:
-        shift = float(
-            (task.logits(before.values).softmax(1) - task.logits(after.values).softmax(1)).abs().sum(1).mean() / 2
-        )
-    if moved < 0.01 and shift < 0.05:
+    if moved < 0.01 and (shift := task.shift(before, after)) < 0.05:
         warnings.warn(
             f"The model hardly moved: its weights by {moved:.2%}, and its predictions for the forgotten records by "
             f"{shift:.2%}. It has probably forgotten nothing. Try stronger options or another method.",

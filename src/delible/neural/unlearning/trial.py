@@ -1,7 +1,6 @@
 """Running one method on a copy of the model, holding it to the budget, and measuring what it made."""
 
 import hashlib
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -68,7 +67,8 @@ class Trial:
         labels = hashlib.sha256(tensor_bytes(self.before["holdout"].labels)) if "holdout" in self.sets else None
         metric = code_digest(self.task.metric) if self.task.metric else self.task.metric_name
         self._gauge = f"{metric} on {labels.hexdigest()[:16] if labels else 'retained'}"
-        self.standard = max(self.was[self.judged], Erased.of(self.model).standards.get(self._gauge, -math.inf))
+        now = self.was[self.judged]
+        self.standard = (max if self.task.sign > 0 else min)(now, Erased.of(self.model).standards.get(self._gauge, now))
 
     def standards_after(self, made: Made) -> dict[str, float]:
         return {} if made.choice.is_exact else {**Erased.of(self.model).standards, self._gauge: self.standard}
@@ -79,13 +79,14 @@ class Trial:
 
     def measure(self, model: nn.Module) -> float:
         """On the set that is judged."""
-        return self.task.measure(self.task.run(model, self.sets.get("holdout", self.retained.sample())))
+        return self.task.measure(self.task.run(model, self.sets.get("holdout", self.task.sample(self.retained))))
 
     def run(self, choice: Choice, checkpoint: PathLike | None, then: Callable[[Job], None] = lambda job: None) -> Made:
         """`then` may go on with the method's work. The checkpoint stays until the caller finishes the run."""
         task, forgotten, twin = self.task, self.sets["forgotten"], copy_of(self.model)
-        task.run(twin, self.retained.sample(64))  # so that its kind of output is seen before a method changes it
-        floor = None if self.budget is None else self.was["holdout"] - self.budget - 1e-12
+        if task.kind != "text":  # so that its kind of output is seen before a method changes it
+            task.run(twin, self.retained.sample(64))
+        floor = None if self.budget is None else task.limit(self.was["holdout"], self.budget)
         if not choice.is_exact:
             harm.warn_if_adapters_are_frozen(self.model)
 
@@ -97,7 +98,9 @@ class Trial:
 
         with seeded(derive_seed(self.seed, "method")):
             run = ResumableRun(twin, self.seed, checkpoint, identify)
-            rows = [] if choice.is_exact else new_rows(twin, self.retained, forgotten, self.recipe, self.seed)
+            rows = (
+                [] if choice.is_exact else new_rows(twin, self.retained, forgotten, self.recipe, self.seed, task.batch)
+            )
             run.observe = partial(_observe, run, rows, task, self.sets.get("holdout"), floor)
             job = Job(run, self.model, self.retained, forgotten, self.batch_size, self.recipe, task)
             choice.method(job, **choice.options)
@@ -105,8 +108,8 @@ class Trial:
             then(job)
             self.seconds += run.seconds
             if floor is not None:
-                _keep_to_budget(run, floor, choice.is_exact)
-        sets = {"retained": self.retained.sample()} | self.sets
+                _keep_to_budget(run, task, floor, choice.is_exact)
+        sets = {"retained": task.sample(self.retained)} | self.sets
         after = {name: task.run(run.model, some) for name, some in sets.items()}
         if choice.is_exact:
             run.model.train(self.model.training)
@@ -139,22 +142,23 @@ def _observe(run: ResumableRun, rows: list[NewRows], task: Task, holdout: Exampl
     if holdout is None:
         return {}
     accuracy = task.measure(task.run(run.model, holdout))
-    within = floor is not None and accuracy >= floor
+    within = floor is not None and task.meets(accuracy, floor)
     if within:
         run.kept = state_of(run.model)
     return {"holdout_accuracy": accuracy} | ({} if floor is None else {"within_budget": within})
 
 
-def _keep_to_budget(run: ResumableRun, floor: float, exact: bool) -> None:
+def _keep_to_budget(run: ResumableRun, task: Task, floor: float, exact: bool) -> None:
     if not run.history:  # a method that took no step has not been observed yet
         run.step(dict)
     if run.history[-1]["within_budget"]:
         return
     if exact or not run.kept:  # part of a retrain is not the recipe's model
-        best = run.history[-1:] if exact else [row for row in run.history if "within_budget" in row]
+        rows = run.history[-1:] if exact else [row for row in run.history if "within_budget" in row]
+        best = task.sign * max(task.sign * row["holdout_accuracy"] for row in rows)
         raise TrainingError(
-            f"No result is within max_accuracy_drop: the best had {max(row['holdout_accuracy'] for row in best):.4g} "
-            f"on the holdout, and {floor:.4g} is needed. Allow a larger drop, or give the method more epochs.",
+            f"No result is within max_accuracy_drop: the best had {best:.4g} on the holdout, and {floor:.4g} is "
+            "needed. Allow a larger drop, or give the method more epochs.",
             run.history,
         )
     run.model.load_state_dict(from_tensors(run.kept))

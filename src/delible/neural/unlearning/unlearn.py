@@ -9,10 +9,12 @@ from torch import nn
 
 from delible.checks import check_amount, check_count
 from delible.errors import InputError, UnknownIdError
-from delible.messages import collecting, counted, listed
+from delible.messages import collecting, counted, listed, notify
 from delible.neural.data.examples import Examples
 from delible.neural.data.ids import as_ids, owners_of
 from delible.neural.data.samples import Collate
+from delible.neural.data.tokens import holds_text
+from delible.neural.language.task import task_of
 from delible.neural.plans import UnlearningPlan, planned
 from delible.neural.result import Result
 from delible.neural.training.copying import check_apart, copy_of
@@ -20,9 +22,8 @@ from delible.neural.training.losses import Loss, Metric
 from delible.neural.training.recipe import Recipe, check_functions
 from delible.neural.training.resumable import PathLike
 from delible.neural.training.starts import are_the_models, weights_of
-from delible.neural.training.task import Task
 from delible.neural.unlearning import harm
-from delible.neural.unlearning.default import defaults, first_harmless
+from delible.neural.unlearning.default import default_for_text, defaults, first_harmless
 from delible.neural.unlearning.trial import Choice, Trial
 from delible.neural.weights.erased import Erased
 
@@ -57,7 +58,8 @@ def unlearn(
     ids : iterable, or the name of a key or column, default=None
         Whose each record is; they may repeat. By default the dataset's `ids`, or its key "id", or else positions.
     method : str or function, default=None
-        "retrain", "rewind", "shrink", "finetune", "neggrad", "scrub", "salun", "ssd", "obfuscate", or your own.
+        "retrain", "rewind", "shrink", "finetune", "neggrad", "scrub", "salun", "ssd", "obfuscate", "graddiff", "npo",
+        "simnpo", or your own. A language model's default is "retrain".
         With options and no method, it is "shrink". With neither, it is "retrain" if that takes at most 1.5 times the
         epochs of a repair, and else "rewind" for a pretrained start or "shrink". A repair that ends over 2 points
         below the original goes on for as long again, and then gives way to a retrain, or raises `TrainingError`.
@@ -68,7 +70,8 @@ def unlearn(
         Examples that the model never trained on, scored after each epoch.
     max_accuracy_drop : float, default=None
         Return the last epoch whose metric on `holdout` is at most this far (0.02 is 2 points) below the
-        original's, or raise `TrainingError` if there is none. It replaces the default's 2 points.
+        original's, or raise `TrainingError` if there is none. It replaces the default's 2 points. For a language
+        model it is the share by which perplexity may rise.
     recipe : Recipe, default=None
         Needed to retrain or rewind. All methods take its loss, metric, collate, augmentation, batch size and workers.
     checkpoint : path, default=None
@@ -97,10 +100,14 @@ def unlearn(
         sets = {"forgotten": forgotten}
         if holdout is not None:
             sets["holdout"] = Examples.of(holdout, records.workers, collate).fed_to(twin)
+        if not named and not (loss and metric) and holds_text(retained):
+            named = default_for_text(recipe)
         choices = [named] if named else defaults(recipe, model, retained)
         if not choices[0].is_exact:
             check_apart(twin, model, retained)
-        task = Task.of(twin, retained, loss, metric)
+        task = task_of(twin, retained, loss, metric)
+        if loss and not task.raw and not choices[0].is_exact:
+            notify("On a language model an approximate method lowers the tokens' cross-entropy, and not your loss.")
         harm.warn_if_lower_is_better(task)
         before = {"retained": task.usual} | {name: task.run(twin, some) for name, some in sets.items()}
         del twin

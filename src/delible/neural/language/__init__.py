@@ -1,0 +1,1 @@
+"""Causal language models: their perplexity, and the evidence that a person's text is gone."""
