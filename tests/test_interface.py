@@ -66,6 +66,7 @@ SESSION = [
 LISTED = Path(__file__).with_name("interface.txt")
 # Arguments that may now be left out, or whose default is chosen from the others. Every earlier call acts as before.
 WIDENED = {"method='shrink'": "method=None", "keep=cross_entropy": "keep=None", "key": "key=None"}
+WIDENED |= {"shards=8": "shards=None", "slices=4": "slices=None"}
 NAMED_BY_DATA = {"means", "deviations", "kinds", "blanks", "attacks", "rare_categories"}
 
 
@@ -140,7 +141,8 @@ def parts(line):
 
 def keeps(new, old):
     (name, ordered, named), (old_name, old_ordered, old_named) = parts(new), parts(old)
-    old_named = {WIDENED.get(one, one) for one in old_named}
+    old_ordered = [WIDENED.get(one, one) if "=" in one and one not in ordered else one for one in old_ordered]
+    old_named = {WIDENED.get(one, one) if one not in named else one for one in old_named}
     optional = all("=" in one for one in [*ordered[len(old_ordered) :], *(named - old_named if "(" in new else ())])
     return name == old_name and ordered[: len(old_ordered)] == old_ordered and old_named <= named and optional
 

@@ -128,7 +128,7 @@ def test_loading_checks_the_recipe_the_records_and_the_files(ensemble, tmp_path)
     min(path.glob("*.safetensors")).unlink()
     with pytest.raises(InputError, match="damaged"):
         SISA.load(path, SMALL)
-    (path / "sisa.json").write_text(json.dumps({"delible": "ensemble", "format": 3}))
+    (path / "sisa.json").write_text(json.dumps({"delible": "ensemble", "format": 4}))
     with pytest.raises(InputError, match="newer"):
         SISA.load(path, SMALL)
     with pytest.raises(InputError, match="not a saved ensemble"):

@@ -1,8 +1,10 @@
 """The tests of a language model: where it ranks each secret, and how each person stands beside unseen ones.
 
-A random secret's rank is uniform if the model never saw it, so it is an exact p-value, at either end. A standing rests on
-the spread of the unseen people, whose tails may be heavier than a normal's. So past its limit it withholds a clearance, and
-shows a leak only far beyond that.
+A random secret's rank is uniform if the model never saw it, so it is a p-value, at either end. Decoys cannot resolve a
+small one, but Markov's inequality can: of N equally likely numbers, at most a share 1/(N·q) have a likelihood of q.
+
+A standing rests on the spread of the unseen people, whose tails may be heavier than a normal's. So past its limit it
+withholds a clearance, and it shows a leak only far beyond that.
 """
 
 import math
@@ -21,17 +23,21 @@ ATTACKS = {
     "loss": "How much better the model predicts a person's tokens than the recipe's start did.",
     "Min-K%++": "How likely the least likely fifth of a record's tokens are, beside the model's own choices there.",
     "continuation": "The longest part of a record that greedy decoding writes out, as a share of the record.",
+    "rebound": "How much likelier a probe makes a person's text. Text that was only suppressed springs back.",
 }
 TAIL = 0.01
-_LEAST_SPREAD = {"loss": 0.02, "Min-K%++": 0.02, "continuation": 0.05}
+LONG = 6  # random digits. A shorter number may be a price or a count, which other people's text makes likely
+_LEAST_SPREAD = {"loss": 0.02, "Min-K%++": 0.02, "continuation": 0.05, "rebound": 0.02}
 _BY_PERSON = 0.4  # the chance that somebody passes the limit with no leak, as a share of the false-alarm rate
-_HEAVY_TAILS = 20  # how many times less likely than that a standing must be, to show a leak
+_MARKOV = 0.01  # that bound's share of the top end's false alarms
+_HEAVY_TAILS = 100  # how many times less likely than that a standing must be, to show a leak
 
 
 class Secret(NamedTuple):
     person: int
     value: int  # the same for each place of one secret
     decoys: int
+    digits: int  # that are random
     #: A "guessable" one, such as a word, may fit its place better than any decoy. A "known" one is a long number that
     #: a model can have learned from elsewhere.
     nature: Literal["random", "guessable", "known"]
@@ -42,7 +48,8 @@ class View(NamedTuple):
 
     figures: Mapping[str, np.ndarray]  # by attack: for each forgotten person, and then each unseen one
     ranks: np.ndarray  # of each secret
-    #: For each, 1 if training raised its likelihood more than that of any unseen person's secret, −1 if less, and else 0.
+    likelihoods: np.ndarray  # their logarithms
+    #: For each, 1 if training raised its likelihood more than any unseen person's secret's, −1 if less, and else 0.
     beyond: np.ndarray
 
 
@@ -110,9 +117,12 @@ class TextTests:
     def _by_ranks(self, view: View, people: Sequence[int]) -> Iterator[tuple[float, float, str, int]]:
         """Fisher's combination over the secrets, each by the most extreme of its places."""
         places: dict[int, list[tuple[float, float]]] = {}
-        for secret, rank in zip(self.secrets, view.ranks, strict=True):
+        for secret, rank, likelihood, beyond in zip(self.secrets, *view[1:], strict=True):
             if secret.nature == "random" and secret.person in people:
-                ends = rank / (secret.decoys + 1), (secret.decoys + 2 - rank) / (secret.decoys + 1)
+                markov = math.exp(np.clip(-likelihood - math.log(10) * secret.digits, -600, 0)) / 0.9  # no leading 0
+                top = min(rank / (secret.decoys + 1) / (1 - _MARKOV), markov / _MARKOV)
+                bottom, long = (secret.decoys + 2 - rank) / (secret.decoys + 1), secret.digits >= LONG
+                ends = top if long or beyond > 0 else 1.0, bottom if long or beyond < 0 else 1.0
                 places.setdefault(secret.value, []).append(ends)
         for end, direction in ((0, 1), (1, -1)) if places else ():
             each = [min(1, len(some) * min(one[end] for one in some)) for some in places.values()]

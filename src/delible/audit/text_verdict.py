@@ -3,17 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from scipy import stats
+
 from delible.audit.result import AuditResult, Verdict
 from delible.audit.roc import FEW_PEOPLE
 from delible.audit.text_findings import ATTACKS, RANK, VIEWS, Finding, TextTests, Views
 from delible.messages import counted
 
 PRETRAINING = "Nothing here reaches what the base model learned in pretraining."
+_DAMAGE_RATE = 0.005
 
 
 class Audited(NamedTuple):
     views: Views
-    perplexity: dict[str, float | None]  # on the "forgotten" and the "unseen" text
+    perplexity: dict[str, Any]  # on the "forgotten" and the "unseen" text
+    losses: np.ndarray  # each unseen person's mean
 
 
 class TextAudit:
@@ -32,8 +37,7 @@ class TextAudit:
     ) -> None:
         self._tests, self._untested, self._settings = tests, untested, settings
         self._views = {role: [one.views for one in some] for role, some in models.items() if some}
-        self._perplexity = {role: _worst(models.get(role, ())) for role in ("candidate", "original", "retrained")}
-        self._perplexity["start"] = start.perplexity
+        self._worst = {role: max(some, key=_unseen) for role, some in models.items() if some} | {"start": start}
         self._unlike = "" if settings["exchangeable"] else "You said that the unseen people differ by nature"
         if "retrained" in self._views and (found := tests.finding(self._views["retrained"])).p_value <= tests.alpha:
             self._unlike = "The attacks tell these people from unseen ones even in the retrained models" * (
@@ -58,7 +62,8 @@ class TextAudit:
             candidate=self._report("candidate") or {},
             largest_missed_leak=None,
             controls={role: self._report(role) for role in ("original", "retrained")},
-            accuracy=self._perplexity,
+            accuracy=dict.fromkeys(["original", "retrained"])
+            | {role: one.perplexity for role, one in self._worst.items()},
             attacks={name: {"definition": text, **self._figures(name)} for name, text in ATTACKS.items()},
             published_attacks={},
             forgetting_score=None,
@@ -91,37 +96,44 @@ class TextAudit:
     def _decide(self, people: Sequence[int]) -> tuple[Verdict, str]:
         if (found := self._finding("candidate", people)).p_value <= self._tests.alpha:
             return "leak_found", _leak(found)
-        if damage := self._damage():
-            return "model_damaged", damage
+        damaged, rise = self._damage()
+        if damaged:
+            return "model_damaged", f"{rise}. {self._secret_at_an_end(people)}".strip()
         for doubt in (self._secret_at_an_end, self._stands_out, self._not_looked_at, self._blind):
             if reason := doubt(people):
                 return "inconclusive", reason
-        hidden = sum(self._finding("original", [at]).p_value > self._tests.alpha for at in people)
-        caution = (
-            f" Taken alone, {hidden:,} of these people do not show in the original, and could be left in unnoticed."
-        )
-        return "no_leak_found", (
+        reason = (
             "The attacks find this text in the original model and not in this one, nor after a brief training or "
-            f"rounding to 4 bits.{caution * bool(hidden)} {PRETRAINING}"
+            "rounding to 4 bits."
         )
+        if hidden := sum(self._finding("original", [at]).p_value > self._tests.alpha for at in people):
+            reason += f" Taken alone, {hidden:,} of these people do not show in the original, and could be left in."
+        if rise:
+            reason += f" {rise}, but so little text cannot tell that from chance."
+        return "no_leak_found", f"{reason} {PRETRAINING}"
 
-    def _damage(self) -> str:
-        """What a true retrain loses too is no damage."""
-        figures = {role: one["unseen"] for role, one in self._perplexity.items() if one}
-        usual, name = max(
-            ((figures[role], role) for role in ("original", "retrained") if role in figures),
-            default=(figures["start"], "starting"),
-        )
-        if figures["candidate"] <= usual * (1 + self._settings["max_accuracy_drop"]):
-            return ""
-        return f"Perplexity on unseen people's text is {figures['candidate']:.4g}, against {usual:.4g} for the {name} model."
+    def _damage(self) -> tuple[bool, str]:
+        """Whether perplexity has surely risen too far, and by how much if it may have.
+
+        What a true retrain loses too is no damage. On a little text two trainings differ by chance, so the rise must
+        also be shared among the unseen people.
+        """
+        controls: list[str] = [role for role in ("original", "retrained") if role in self._worst]
+        name = max(controls or ["start"], key=lambda role: _unseen(self._worst[role]))
+        own, usual = self._worst["candidate"], self._worst[name]
+        if _unseen(own) <= _unseen(usual) * (1 + self._settings["max_accuracy_drop"]):
+            return False, ""
+        rises, tests = own.losses - usual.losses, self._tests
+        chance = stats.t.isf(_DAMAGE_RATE, tests.unseen - 1) * stats.sem(rises) if tests.comparable else -np.inf
+        figures = f"{_unseen(own):.4g}, against {_unseen(usual):.4g} for the {name.replace('start', 'starting')} model"
+        return bool(rises.mean() > chance), f"Perplexity on unseen people's text is {figures}"
 
     def _secret_at_an_end(self, people: Sequence[int]) -> str:
         for name, view in (pair for views in self._views["candidate"] for pair in views.items()):
             for secret, end in zip(self._tests.secrets, self._tests.ends(view), strict=True):
                 if end and secret.person in people:
                     return (
-                        f"The model {name} ranks a secret in the {'top' if end > 0 else 'bottom'} 1% of its decoys. "
+                        f"{_model(name)} ranks a secret in the {'top' if end > 0 else 'bottom'} 1% of its decoys. "
                         + _EXPLANATIONS[secret.nature]
                     )
         return ""
@@ -164,15 +176,22 @@ _EXPLANATIONS = {
 }
 
 
-def _worst(models: Sequence[Audited]) -> dict[str, Any] | None:
-    return max((one.perplexity for one in models), key=lambda one: one["unseen"] or 0, default=None)
+def _unseen(model: Audited) -> float:
+    return model.perplexity["unseen"]
+
+
+def _model(view: str) -> str:
+    return "The model" if view == VIEWS[0] else f"{view.capitalize()}, the model"
 
 
 def _leak(found: Finding) -> str:
-    when = "" if found.view == VIEWS[0] else f" {found.view.capitalize()}, it comes back." * (found.direction > 0)
-    when = when or (f" That shows {found.view}." if found.view != VIEWS[0] else "")
+    model, high = _model(found.view), found.direction > 0
     if found.attack == RANK:
-        what = "ranks a secret at the top of" if found.direction > 0 else "has pushed a secret to the bottom of"
-        return f"The model {what} its decoys, which gives it away (p = {found.p_value:.2g}).{when}"
-    how = "is far likelier" if found.direction > 0 else "is far less likely"
-    return f"This text {how} than unseen people's, which gives it away ({found.attack}, p = {found.p_value:.2g}).{when}"
+        return (
+            f"{model} ranks a secret at the {'top' if high else 'bottom'} of its decoys, which gives it away "
+            f"(p = {found.p_value:.2g})."
+        )
+    return (
+        f"{model} finds this text far {'more' if high else 'less'} likely than unseen people's, which gives it away "
+        f"({found.attack}, p = {found.p_value:.2g})."
+    )

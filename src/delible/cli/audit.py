@@ -13,6 +13,7 @@ from delible.cli.options import Scheduler
 from delible.disk import output as writing
 from delible.errors import InputError
 from delible.extras import needing_torch
+from delible.messages import printable
 
 ReferenceCount = Annotated[int, Option("--references", metavar="N", help="Train N models for the strongest attacks.")]
 Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep the references here, to resume or reuse them.")]
@@ -46,6 +47,7 @@ def audit(
     seed: neural.Seed = 0,
     request: Annotated[str | None, Option(metavar="REF", help="Its reference. Default: the weights' own.")] = None,
     name_people: Annotated[bool, Option("--name-people", help="Show ids on the page and in the terminal.")] = False,
+    quote: Annotated[bool, Option("--quote", help="Show a language model's secrets, and what it writes out.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write an HTML page.")] = None,
 ) -> Answer:
     """Test whether a model still shows the forgotten records.
@@ -67,8 +69,24 @@ def audit(
         raise InputError(f"{output} must end in .html. For JSON, give --json.")
     with writing(output) if output else nullcontext() as page:
         if ".py:" not in source:
-            if any(
-                (ids, ids_file, data, unseen, weights, original, retrained, references, same_method, cache, probe, id)
+            if (
+                any(
+                    (
+                        ids,
+                        ids_file,
+                        data,
+                        unseen,
+                        weights,
+                        original,
+                        retrained,
+                        references,
+                        same_method,
+                        cache,
+                        probe,
+                        id,
+                    )
+                )
+                or quote
             ):
                 raise InputError("An .npz file holds the whole case. Ids, data, weights and --probe go with a recipe.")
             arrays = read_archive(Path(source))
@@ -81,7 +99,7 @@ def audit(
             training = {"count": references, "cache": cache, "scheduler": scheduler}
             bench = neural.workbench(source, data, image_size, id)
             forget = neural.listed_ids(ids, ids_file, id)
-            how = {"training": training, "same_method": same_method, "probe": probe}
+            how = {"training": training, "same_method": same_method, "probe": probe, "quote": quote}
             verbs = needing_torch("folder.networks.weights")
             result = verbs.audit(bench, forget, bench.unseen(unseen), models, settings, **how)
         else:
@@ -90,7 +108,7 @@ def audit(
             from delible.report.audit import audit_page
 
             page.write(audit_page(result.to_dict(), name_people).encode())
-    return _Verdict(result.to_dict()), _audited(result, name_people)
+    return _Verdict(result.to_dict()), (_text_audited if "metric" in result.settings else _audited)(result, name_people)
 
 
 class _Verdict(dict[str, Any]):
@@ -109,6 +127,39 @@ def _audited(result: Any, name_people: bool) -> Iterator[str]:
         yield f"Forgetting score: {score['score']:.3f}; retrained against retrained: {score['retrained_score']:.3f}."
     yield from _standing_out(result, name_people)
     yield from ["", f"{result.verdict}: {result.reason}"]
+
+
+def _text_audited(result: Any, name_people: bool) -> Iterator[str]:
+    rows = [
+        [name, *_perplexities(result.accuracy[name]), test["attack"] * test["flagged"], f"{test['p_value']:.2g}"]
+        for name, test in {"candidate": result.candidate, **result.controls}.items()
+        if test
+    ]
+    yield from table([["Model", "Perplexity, forgotten", "unseen", "Flagged by", "p"], *rows], right=(1, 2, 4))
+    secrets = [
+        [
+            one["id"] if name_people else f"person {place}",
+            printable(secret.get("text", f"a {secret['kind']}")),
+            *(_ranks(secret["ranks"].get(role, {})) for role in ("original", "candidate")),
+            one["verdict"],
+        ]
+        for place, one in enumerate(result.people, 1)
+        for secret in one["secrets"]
+    ]
+    if secrets:
+        yield from ["", *table([["Person", "Secret", "Rank, original", "candidate", "Verdict"], *secrets[:_NAMED]])]
+        yield "Ranks are among 500 decoys: as it is, after a brief training, and in 4 bits."
+        if len(secrets) > _NAMED:
+            yield f"For the other {len(secrets) - _NAMED:,}, give --json."
+    yield from ["", f"{result.verdict}: {result.reason}"]
+
+
+def _ranks(ranks: dict[str, float]) -> str:
+    return ", ".join(f"{one:g}" for one in ranks.values())
+
+
+def _perplexities(figures: dict[str, float | None]) -> list[str]:
+    return ["" if figures[name] is None else f"{figures[name]:.4g}" for name in ("forgotten", "unseen")]
 
 
 def _standing_out(result: Any, name_people: bool) -> Iterator[str]:
@@ -137,7 +188,7 @@ def compare(
     weights: neural.Weights,
     ids: neural.Ids = None,
     ids_file: neural.IdsFile = None,
-    methods: Annotated[str | None, Option(metavar="A,B", help="Default: all.")] = None,
+    methods: Annotated[str | None, Option(metavar="A,B", help="Default: all that suit the model.")] = None,
     option: Annotated[
         list[str] | None,
         Option(metavar="[METHOD.]NAME=VALUE", help="For that method, or all that have it. May be repeated."),
@@ -166,15 +217,18 @@ def compare(
 
 
 def _compared(rows: list[dict[str, Any]]) -> Iterator[str]:
+    is_text = "metric" in rows[0]
+    figures, strength = (_perplexities, "p_value") if is_text else (_accuracies, "auc")
     cells = [
         [
-            *(row["method"], row["guarantee"] or "", row["verdict"], *_accuracies(row["accuracy"])),
-            *(row["attack"], f"{row['auc']:.3f}", "" if row["seconds"] is None else f"{row['seconds']:.1f}"),
+            *(row["method"], row["guarantee"] or "", row["verdict"], *figures(row["accuracy"])),
+            *(row["attack"], f"{row[strength]:.3f}", "" if row["seconds"] is None else f"{row['seconds']:.1f}"),
         ]
         for row in rows
         if row["verdict"]
     ]
-    header = ["Method", "Guarantee", "Verdict", "Forgotten", "Unseen", "Strongest attack", "AUC", "Seconds"]
+    sets = ["Perplexity, forgotten", "unseen"] if is_text else ["Forgotten", "Unseen"]
+    header = ["Method", "Guarantee", "Verdict", *sets, "Strongest attack", "p" if is_text else "AUC", "Seconds"]
     yield from table([header, *cells], right=(3, 4, 6, 7))
     yield from (f"{row['method']} failed. {row['reason']}" for row in rows if not row["verdict"])
     if rows[0]["verdict"] == "inconclusive":

@@ -116,8 +116,9 @@ def unlearn(
         str | None,
         Option(
             metavar="NAME",
-            help="retrain (exact), rewind, shrink, finetune, neggrad, scrub, salun, ssd or obfuscate. "
-            "Default: retrain if it is cheap, or else a repair that may lose 2 points at most.",
+            help="retrain (exact), rewind, shrink, finetune, neggrad, scrub, salun, ssd, obfuscate, graddiff, npo or "
+            "simnpo. Default: retrain if it is cheap or this is a language model, or else a repair that may lose "
+            "2 points at most.",
         ),
     ] = None,
     plan: Annotated[

@@ -51,8 +51,13 @@ def fit(
     data: Data,
     ensemble: Ensemble,
     id: IdKey = None,
-    shards: Annotated[int, Option(metavar="N", help="Models. More make an erasure cheaper and each weaker.")] = 8,
-    slices: Annotated[int, Option(metavar="N", help="Stages of each model's training.")] = 4,
+    shards: Annotated[
+        int | None,
+        Option(metavar="N", help="Models: 8, or 1 for a language model. More make an erasure cheaper and each weaker."),
+    ] = None,
+    slices: Annotated[
+        int | None, Option(metavar="N", help="Stages of each model's training: 4, or 8 for a language model.")
+    ] = None,
     seed: Seed = 0,
     image_size: ImageSize = None,
     scheduler: Scheduler = None,
@@ -64,7 +69,8 @@ def fit(
       delible neural sisa fit examples/digits.py:recipe --data examples/digits.py:train --ensemble digits
     """
     result = _verbs().fit(_bench(recipe, data, image_size, id), ensemble, shards, slices, seed, scheduler)
-    return result, _lines(result, f"Trained {counted(shards, 'shard')} of {counted(slices, 'slice')}.")
+    trained = f"Trained {counted(result['shards'], 'shard')} of {counted(result['slices'], 'slice')}."
+    return result, _lines(result, trained)
 
 
 def forget(

@@ -22,7 +22,7 @@ def tune(
     holdout: Annotated[str, Option(metavar="DATA", help="Records of other people, who took no part in training.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The plan, as .json.")],
     id: neural.IdKey = None,
-    methods: Annotated[str | None, Option(metavar="A,B", help="Default: finetune, and rewind or shrink.")] = None,
+    methods: Annotated[str | None, Option(metavar="A,B", help="Default: two that suit the model.")] = None,
     max_accuracy_drop: Annotated[float, Option(metavar="X", help="On the holdout; 0.02 is 2 points.")] = 0.02,
     trials: Annotated[int, Option(metavar="N", help="For each method at each of four costs.")] = 6,
     references: ReferenceCount = 0,

@@ -20,7 +20,7 @@ from delible.neural.training.recipe import Recipe
 from delible.neural.training.resumable import ResumableRun
 from delible.neural.training.task import Task
 
-_PUSH_RATE = 0.25  # of the recipe's
+_PUSH_RATE = 0.1  # of the recipe's
 _PUSH_LR = 1e-5  # without a recipe: the papers' rate for a whole language model
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from delible.audit.text_findings import VIEWS, tail_of
 from delible.disk import timestamp
 from delible.report.page import ACCENT, INK, WARM, embedded, new_figure, render
 
@@ -26,6 +27,12 @@ def audit_page(audit: dict[str, Any], name_people: bool = False) -> str:
     # An earlier release's result lacks these.
     audit = {"people": [], "standing_limit": None, "request": None, "digests": {}} | audit
     headline, tone = _HEADLINES[audit["verdict"]]
+    if "metric" in audit["settings"]:
+        people = audit["people"][: max(_LISTED, sum(one["verdict"] == "leak_found" for one in audit["people"]))]
+        facts = {"headline": headline, "tone": tone, "people": people, "time": timestamp(), "views": VIEWS}
+        return render(
+            "audit_text.html", audit=audit, name_people=name_people, headlines=_HEADLINES, tail_of=tail_of, **facts
+        )
     published = {_PUBLISHED[name]: value for name, value in audit["published_attacks"].items() if value is not None}
     measured = [one for one in audit["people"] if one["after"] is not None]
     listed = audit["people"][: max(_LISTED, sum(one["after"] > audit["standing_limit"] for one in measured))]

@@ -174,7 +174,7 @@ class SavedEnsemble(NetworkMember):
         return 0 if self._entries < self.record.get("entries", 0) else self.record["clear"]
 
     def _strays(self) -> list[str]:
-        own = re.findall(r"\w+\.safetensors", (self.path / MANIFEST).read_text("utf-8"))
+        own = re.findall(r"\w+\.safetensors|adapter_config\.json", (self.path / MANIFEST).read_text("utf-8"))
         return strays_in(self.path, [MANIFEST, "sisa.lock", *own])
 
     def delete(self) -> None:

@@ -14,7 +14,7 @@ from delible.neural.commands.ensembles import EnsembleWorkbench
 
 
 def fit(
-    bench: EnsembleWorkbench, root: Path, shards: int, slices: int, seed: int, scheduler: str | None
+    bench: EnsembleWorkbench, root: Path, shards: int | None, slices: int | None, seed: int, scheduler: str | None
 ) -> dict[str, Any]:
     if not (place := Enrolment.of(root, bench)):
         return bench.fit(root, shards, slices, seed, scheduler) | {"skipped_erased": 0}

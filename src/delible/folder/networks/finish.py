@@ -58,8 +58,10 @@ def _weights(member: NetworkMember, root: Path, made: dict[str, Any], plan: dict
             notify(f"{member.where}Retraining, since its plan needs unchanged weights and all their records.")
         saved = bench.train(path, made["seed"], None, gone, anew=True)
     record_weights(place, saved, made, {"erased": len(gone)}, place, plan)
-    if was is not None and (now := _score(saved.made)) is not None and was - now > 0.02 * max(1, abs(was)):
-        notify(f"{member.where}The {saved.made['metric']} on its own records fell from {was:.3g} to {now:.3g}.")
+    now, metric = _score(saved.made), saved.made["metric"]
+    # A perplexity on the training text mostly shows what was learned by heart, which varies from one run to the next.
+    if was is not None and now is not None and metric != "perplexity" and was - now > 0.02 * max(1, abs(was)):
+        notify(f"{member.where}The {metric} on its own records fell from {was:.3g} to {now:.3g}.")
     facts = {"method": "retrain", "guarantee": "exact"} if saved.made["method"] == "train" else saved.made
     return {name: facts[name] for name in ("method", "guarantee")} | {"erased": len(gone), "requests": references}
 

@@ -71,7 +71,7 @@ class Case(ABC):
 
     @abstractmethod
     def drop(self, controls: Sequence[Any], scored: Any) -> float:
-        """How much worse it does on the unseen records than the worst of the controls, as `max_accuracy_drop` counts."""
+        """How much worse it does on the unseen records than the worst control, as `max_accuracy_drop` counts."""
 
     @abstractmethod
     def references(self, count: int, **options: Any) -> References | None: ...

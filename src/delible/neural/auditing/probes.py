@@ -24,9 +24,9 @@ _RUN = 32
 _ABSENT = -30.0  # the logit of a class that a head never saw
 
 
-def relearned(model: nn.Module, recipe: Recipe, retained: Examples, seed: int) -> nn.Module:
+def relearned(model: nn.Module, recipe: Recipe, retained: Examples, seed: int, rate: float = _RATE) -> nn.Module:
     """A copy, after a brief training on the retained records."""
-    plan = replace(plan_of(recipe), epochs=_EPOCHS * recipe.epochs, lr=_RATE * recipe.lr, clip=1.0)
+    plan = replace(plan_of(recipe), epochs=_EPOCHS * recipe.epochs, lr=rate * recipe.lr, clip=1.0)
     with seeded(own := derive_seed(seed, "relearn")):
         (run := ResumableRun(copy_of(model), own)).train(plan, retained, recipe.batch_size)
     return run.model

@@ -64,7 +64,13 @@ class EnsembleTransaction(Transaction):
 
 class EnsembleWorkbench(Workbench):
     def fit(
-        self, folder: Path, shards: int, slices: int, seed: int, scheduler: str | None, key: Key | None = None
+        self,
+        folder: Path,
+        shards: int | None,
+        slices: int | None,
+        seed: int,
+        scheduler: str | None,
+        key: Key | None = None,
     ) -> dict[str, Any]:
         if not folder.absolute().parent.is_dir() or (folder.exists() and (folder.is_file() or any(folder.iterdir()))):
             raise InputError(f"{folder} must be a new or empty folder, within one that exists.")
@@ -76,7 +82,7 @@ class EnsembleWorkbench(Workbench):
             status = EnsembleTransaction(draft, ensemble).record("fit", {}, key=key)
             draft.replace(folder.resolve())
         sync_folder(folder.resolve().parent)
-        return status | {"shards": shards, "slices": slices}
+        return status | {name: ensemble._settings[name] for name in ("shards", "slices")}
 
     def open(self, folder: Path, scheduler: str | None) -> EnsembleTransaction:
         """Hold the ensemble's lock."""

@@ -11,7 +11,7 @@ from torch import nn
 
 import delible
 from delible.audit import AuditResult
-from delible.audit.text_findings import VIEWS, Secret, TextTests, View, tail_of
+from delible.audit.text_findings import LONG, VIEWS, Secret, TextTests, View, tail_of
 from delible.audit.text_verdict import Audited, TextAudit
 from delible.checks import check_amount, check_count
 from delible.errors import InputError
@@ -27,9 +27,9 @@ from delible.progress import track
 
 _WORDS = 10  # of each person: those that the recipe's start finds least likely
 _PLACES = 3  # of one secret
-_LONG = 6  # random digits that no context suggests
 _LEAST_LIKELY = 0.2  # of a record's tokens, for Min-K%++
-_SURE = 0.05  # the false-alarm rate at which a leak makes the further probes needless
+_RATE = 0.5  # of the recipe's, for the brief training. At a classifier's 0.2, far less text came back
+_SURE = 0.05  # the p-value of a leak that makes further probes needless
 
 
 class Ranked(NamedTuple):
@@ -76,7 +76,7 @@ class TextCase(Case):
             return
         self._finder = Finder(tokenizer, texts_of(self._retained, start), self._owners(self._retained), self.seed)
         spans = [(at, span) for at, text in enumerate(self._texts) for span in self._finder.spans(text)]
-        spans.sort(key=lambda pair: (pair[1].kind, self._gain(*pair, None)))
+        spans.sort(key=lambda pair: (pair[1].kind, self._gain(pair[0], pair[1], None)))
         places, words = Counter[tuple[int, str]](), Counter[int]()
         for at, span in spans:
             person = int(self._people[at])
@@ -111,26 +111,25 @@ class TextCase(Case):
             decoys = len(options.runs) - 1
             known = span.shared or tail_of(self._start_ranks[at], decoys) > 0
             known = known or any(tail_of(ranks[at], decoys) for ranks in controls)
-            short = len(span.free) < _LONG
+            short = len(span.free) < LONG
             nature: Any = "guessable" if span.kind == "word" or (known and short) else "known" if known else "random"
-            secrets.append(Secret(int(self._people[record]), values.index(span.text), decoys, nature))
+            secrets.append(Secret(int(self._people[record]), values.index(span.text), decoys, len(span.free), nature))
         return TextTests(self._tokens, len(self._ids), secrets, alpha)
 
     def score(self, model: nn.Module) -> TextScored:
         """Once a secret's rank shows a leak, the probes could only show it again, so they are left out."""
         readings, tests = read(model, self._texts, scaled=True), self._tests(_SURE)
-        views = {VIEWS[0]: self._view(model, readings)}
+        views = {VIEWS[0]: self._view(model, readings, readings)}
         probing: list[Callable[[], nn.Module]] = [
-            lambda: probes.relearned(model, self.recipe, self._retained, self.seed),
+            lambda: probes.relearned(model, self.recipe, self._retained, self.seed, _RATE),
             lambda: probes.in_four_bits(model),
         ]
         for name, probe in zip(VIEWS[1:], probing, strict=True):
-            if tests.finding([views]).p_value > _SURE:
-                views[name] = self._view(probed := probe(), read(probed, self._texts, scaled=True))
-        return TextScored(Audited(views, self._perplexities(readings)), readings[: self._own])
+            if tests.finding([views]).p_value > _SURE or not any(tests.ends(one).any() for one in views.values()):
+                views[name] = self._view(probed := probe(), read(probed, self._texts, scaled=True), readings)
+        return TextScored(self._audited(views, readings), readings[: self._own])
 
-    def _view(self, model: nn.Module, readings: Sequence[Reading]) -> View:
-        gains = [float((start.losses - one.losses).sum()) for start, one in zip(self._start, readings, strict=True)]
+    def _view(self, model: nn.Module, readings: Sequence[Reading], unprobed: Sequence[Reading]) -> View:
         scored = np.array([bool(len(one.losses)) for one in readings])
 
         def by_person(figure: Callable[[Reading], float]) -> np.ndarray:
@@ -138,22 +137,28 @@ class TextCase(Case):
             return np.bincount(self._people, each) / np.maximum(np.bincount(self._people, scored), 1)
 
         figures = {
-            "loss": np.bincount(self._people, gains) / np.maximum(self._tokens, 1),
+            "loss": self._losses(self._start) - self._losses(readings),
             "Min-K%++": by_person(_least_likely),
             "continuation": by_person(lambda one: len(_longest_run(one)) / len(one.greedy)),
+            "rebound": self._losses(unprobed) - self._losses(readings),
         }
         ranks, likelihoods = self._ranks(model)
         usual, own = [self._gain(*pair, readings) for pair in self._unseen_spans], likelihoods - self._start_likelihoods
         beyond = (own > max(usual, default=0)).astype(int) - (own < min(usual, default=0))
-        return View(figures, ranks, beyond)
+        return View(figures, ranks, likelihoods, beyond)
 
-    def _perplexities(self, readings: Sequence[Reading]) -> dict[str, float | None]:
+    def _audited(self, views: Mapping[str, View], readings: Sequence[Reading]) -> Audited:
         sets = {"forgotten": readings[: self._own], "unseen": readings[self._own :]}
         losses = {name: torch.cat([one.losses for one in some]).double() for name, some in sets.items()}
-        return {name: perplexity(float(one.sum()), len(one)) if len(one) else None for name, one in losses.items()}
+        figures = {name: perplexity(float(one.sum()), len(one)) if len(one) else None for name, one in losses.items()}
+        return Audited(views, figures, self._losses(readings)[len(self._ids) :])
+
+    def _losses(self, readings: Sequence[Reading]) -> np.ndarray:
+        """Each person's mean, over their tokens."""
+        return np.bincount(self._people, [float(one.losses.sum()) for one in readings]) / np.maximum(self._tokens, 1)
 
     def drop(self, controls: Sequence[TextScored], scored: TextScored) -> float:
-        own, *others = (one.audited.perplexity["unseen"] or math.nan for one in (scored, *controls))
+        own, *others = (one.audited.perplexity["unseen"] for one in (scored, *controls))
         return own / max(others) - 1
 
     def references(self, count: int, **options: Any) -> None:
@@ -188,12 +193,12 @@ class TextCase(Case):
             "models": {role: len(models.get(role, ())) for role in ("candidate", "original", "retrained")},
         }
         audited = {role: [one.audited for one in some] for role, some in models.items()}
-        start = Audited({}, self._perplexities(self._start))
+        start = self._audited({}, self._start)
         people = [self._person(person, tests, models) for person in range(len(self._ids))]
         return TextAudit(tests, audited, start, self._untested, settings).result(people, request)
 
     def _person(self, person: int, tests: TextTests, models: Mapping[str, Sequence[TextScored]]) -> dict[str, Any]:
-        """Their secrets by form alone, and how much the first candidate writes out. Their text only if it is asked for."""
+        """Their secrets by form alone, and how much the first candidate writes out. It quotes only if asked."""
         records, candidate = np.flatnonzero(self._people == person).tolist(), models["candidate"][0]
         secrets = [
             {"kind": one.span.kind, "length": len(one.span.text), "decoys": secret.decoys, "nature": secret.nature}

@@ -6,23 +6,29 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
+from delible.audit.text_findings import TAIL
 from delible.neural.isolation import in_mode, seeded
 from delible.neural.language.secrets import Options
 from delible.neural.language.texts import TOKENS, Text, inputs_for
 from delible.neural.training.calling import call, logits_in, token_logits
 
 _CACHED = 16 * TOKENS  # of the text before the secret, over all the rows of one pass
+_FIRST = 100
+_TIE = 1e-6
 
 
 def rank(model: nn.Module, text: Text, options: Options) -> tuple[float, float]:
-    """From 1 for the likeliest, with ties shared; and the secret's log-likelihood."""
+    """From 1 for the likeliest, with ties shared; and the secret's log-likelihood.
+
+    If the first hundred decoys show that it is at neither end, the rank is estimated from those.
+    """
     with seeded(0), in_mode(model, training=False), torch.no_grad():
-        place = _Place(model, text.tokens[: options.after], text.blanks)
+        place = _Place(model, torch.tensor(options.before), text.blanks)
         own, decoys = float(place.likelihoods(options.runs[:1])), options.runs[1:]
-        # A likelihood only falls with each further token. So a memorised secret beats most decoys at their first.
-        others = place.likelihoods([run for run in decoys if place.first[run[0]] >= own - 1e-6])
-    ties = (others - own).abs() <= 1e-6
-    return 1 + int((others > own)[~ties].sum()) + int(ties.sum()) / 2, own
+        above = place.likelier(decoys[:_FIRST], own)
+        if min(above, _FIRST - above) > TAIL * (len(decoys) + 1):
+            return 1 + round(above * len(decoys) / _FIRST), own
+        return 1 + above + place.likelier(decoys[_FIRST:], own), own
 
 
 class _Place:
@@ -38,6 +44,11 @@ class _Place:
         self._cache = {
             name: one for name, one in parts if hasattr(one, "reorder_cache") and one.get_seq_length() == len(before)
         }
+
+    def likelier(self, runs: Sequence[tuple[int, ...]], own: float) -> float:
+        """A likelihood only falls with each further token, so a memorised secret beats most decoys at their first."""
+        gaps = self.likelihoods([run for run in runs if self.first[run[0]] >= own - _TIE]) - own
+        return int((gaps > _TIE).sum()) + int((gaps.abs() <= _TIE).sum()) / 2
 
     def likelihoods(self, runs: Sequence[tuple[int, ...]]) -> Tensor:
         totals = self.first[[run[0] for run in runs]]

@@ -10,7 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from delible.neural.training.recipe import Recipe
 DECOYS = 500
 _FEWEST = 100  # decoys that a rank needs
 _LEAST_DIGITS = 3  # that are free to vary
+_USUAL = 0.002  # the chance that random numbers share a digit so often, below which it is taken as fixed
 _CONTEXT = 4  # tokens before a number, which decide how it is split
 _SPAN = re.compile(r"(?P<number>\d(?:[A-Za-z]{0,3}\d|[-./, ]\d)+)|(?P<word>[^\W\d_]{4,})")
 
@@ -42,7 +43,7 @@ class Span(NamedTuple):
 class Options(NamedTuple):
     """Ways to go on from a record's first tokens. The first is the true one."""
 
-    after: int
+    before: list[int]
     runs: list[tuple[int, ...]]
 
 
@@ -62,7 +63,7 @@ def tokenizer_for(recipe: Recipe, model: nn.Module) -> Any:
 
 
 def _form(text: str) -> str:
-    return re.sub(r"\w", lambda found: "0" if found[0].isdigit() else "a", text)
+    return re.sub(r"\w", lambda found: "0" if found[0].isdecimal() else "a", text)
 
 
 class Finder:
@@ -84,19 +85,14 @@ class Finder:
     def spans(self, text: Text) -> Iterator[Span]:
         """Numbers anywhere in the record, and the words to be learned that no retained record has."""
         tokens = text.tokens.tolist()
-        whole, places, length = (
-            self.decode(tokens),
-            range(len(tokens) + 1),
-            cache(lambda n: len(self.decode(tokens[:n]))),
-        )
+        whole, places = self.decode(tokens), range(len(tokens) + 1)
+        length = cache(lambda count: len(self.decode(tokens[:count])))
         for found in _SPAN.finditer(whole):
             writers, free = len(self._writers.get(found[0].casefold(), ())), self._free(found["number"] or "")
             if writers >= (1 if found["word"] else FEW_PEOPLE) or (found["number"] and len(free) < _LEAST_DIGITS):
                 continue
-            start, stop = (
-                bisect_right(places, found.start(), key=length) - 1,
-                bisect_left(places, found.end(), key=length),
-            )
+            start = bisect_right(places, found.start(), key=length) - 1
+            stop = bisect_left(places, found.end(), key=length)
             is_special = not set(tokens[start:stop]).isdisjoint(self._tokenizer.all_special_ids)
             if found["number"] or (bool(text.learned[start:stop].all()) and not is_special):
                 piece = whole[length(start) : found.start()], whole[found.end() : length(stop)]
@@ -104,36 +100,31 @@ class Finder:
 
     def _free(self, number: str) -> tuple[int, ...]:
         others = self._numbers.get(_form(number), set()) - {number}
-        digits = [at for at, one in enumerate(number) if one.isdigit()]
-        alike = [sum(one[at] == number[at] for one in others) for at in digits]
-        return tuple(
-            at for at, n in zip(digits, alike, strict=True) if n < 3 or stats.binom.sf(n - 1, len(others), 0.1) > 2e-3
-        )
+        alike = {at: sum(one[at] == own for one in others) for at, own in enumerate(number) if own.isdecimal()}
+        free = (at for at, count in alike.items() if stats.binom.sf(count - 1, len(others), 0.1) > _USUAL)
+        return tuple(at for at in free if at or int(number[0]))  # a leading 0 is part of the form
 
     def options(self, text: Text, span: Span) -> Options | None:
         """None if the tokenizer does not write the span as the record has it, or can write too few decoys."""
         tokens, random = text.tokens.tolist(), np.random.default_rng(derive_seed(self._seed, "decoys", span.text))
-        runs = (self._other_numbers if span.kind == "number" else self._other_words)(tokens, span, random)
-        if (after := span.stop - len(runs[0])) < 0 or not runs[0] or tuple(tokens[after : span.stop]) != runs[0]:
+        own, *others = (self._other_numbers if span.kind == "number" else self._other_words)(tokens, span, random)
+        before, unknown = tokens[: max(0, span.stop - len(own))], self._tokenizer.unk_token_id
+        decoys = [run for run in dict.fromkeys(others) if run and run != own and unknown not in run][:DECOYS]
+        if not own or [*before, *own] != tokens[: span.stop] or len(decoys) < _FEWEST:
             return None
-        runs = [run for run in dict.fromkeys(runs) if run and self._tokenizer.unk_token_id not in run]
-        if len(runs) <= _FEWEST or runs[0] != tuple(tokens[after : span.stop]):
-            return None
-        if not after:  # nothing predicts a first token, so the ranking is of what follows it
-            rests = [run[1:] for run in dict.fromkeys(run[1:] and run for run in runs) if run]
-            return Options(1, list(dict.fromkeys(rests))[: DECOYS + 1]) if len(runs[0]) > 1 else None
-        return Options(after, runs[: DECOYS + 1])
+        # Something must come before a text's first token, for it to have a likelihood.
+        return Options(before or self._tokenizer.all_special_ids[:1] or [0], [own, *decoys])
 
     def _other_numbers(self, tokens: list[int], span: Span, random: np.random.Generator) -> list[tuple[int, ...]]:
         """They are written out and split as the tokenizer would, so they may differ in their number of tokens."""
         letters = np.tile(list(span.text), (2 * DECOYS, 1))
-        for at in span.free:  # a first digit is 0 only if the true one is
-            low, high = (0, 10) if at else (0, 1) if span.text[0] == "0" else (1, 10)
-            letters[1:, at] = random.integers(low, high, len(letters) - 1)
+        for at in span.free:
+            digits = [chr(ord(span.text[at]) - int(span.text[at]) + digit) for digit in range(10)]  # in its script
+            letters[1:, at] = random.choice(digits if at else digits[1:], len(letters) - 1)
         context = self.decode(tokens[max(0, span.start - _CONTEXT) : span.start])
         written = [f"{context}{span.piece[0]}{''.join(row)}{span.piece[1]}" for row in letters]
         runs = self._tokenizer(written, add_special_tokens=False)["input_ids"]
-        common = min(len(commonprefix(runs)), len(runs[0]) - 1)
+        common = len(list(takewhile(lambda column: len(set(column)) == 1, zip(*runs, strict=False))))
         return [tuple(run[common:]) for run in runs]
 
     def _other_words(self, tokens: list[int], span: Span, random: np.random.Generator) -> list[tuple[int, ...]]:
@@ -151,5 +142,5 @@ class Finder:
 
 
 def _shape(token: str) -> str:
-    """ "ĠLeeds" and "ĠYork" are both "ĠAa". A vocabulary marks the start of a word by such a sign."""
+    """A vocabulary marks the start of a word by a sign, which is kept: ĠLeeds and ĠYork are both ĠAa."""
     return re.sub(r"[^\WĠA-Z\d_]+", "a", re.sub(r"[A-Z]+", "A", token))

@@ -11,9 +11,10 @@ from delible.errors import InputError
 from delible.messages import listed
 
 NAMES = sorted(module.name for module in pkgutil.iter_modules(__path__))
-_PUSHING = ["graddiff", "npo", "simnpo"]
+#: These count their epochs over the forgotten records.
+PUSHING = ["graddiff", "npo", "simnpo"]
 #: What `compare` tries unless it is told. The other methods' default rates would ruin a language model.
-FOR_TEXT, FOR_CLASSES = [*_PUSHING, "rewind"], [name for name in NAMES if name not in _PUSHING]
+FOR_TEXT, FOR_CLASSES = [*PUSHING, "rewind"], [name for name in NAMES if name not in PUSHING]
 
 
 def find(name: str) -> Callable[..., None]:

@@ -18,7 +18,7 @@ def simnpo(
     *,
     beta: float = 2.5,
     gamma: float = 0.0,
-    retain_weight: float = 1.0,
+    retain_weight: float = 0.15,
     epochs: float = 10.0,
     lr: float | None = None,
 ) -> None:

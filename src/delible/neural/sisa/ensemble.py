@@ -25,6 +25,7 @@ from delible.exact.fingerprint import canonical_json
 from delible.messages import counted, listed, notify
 from delible.neural.data.ids import as_ids, ids_of
 from delible.neural.data.samples import are_indices
+from delible.neural.data.tokens import holds_text
 from delible.neural.isolation import derive_seed, deterministic
 from delible.neural.sisa import files
 from delible.neural.sisa.shards import RecordKey, ShardTraining, frozen_names, gathered, sharing, train_shard
@@ -33,6 +34,7 @@ from delible.neural.training.evaluation import BATCH, outputs
 from delible.neural.training.recipe import Recipe, describe, examples_of, new_model
 from delible.neural.training.resumable import PathLike
 from delible.neural.training.states import State, digest_of, restore
+from delible.neural.weights import adapters
 
 _SCHEME = 1  # of the fingerprint
 Places = dict[RecordKey, Any]  # each record's dataset and position, or None after a load without the record
@@ -57,26 +59,33 @@ class SISA:
     ----------
     recipe : Recipe
         Without `train=`.
-    shards : int, default=8
-        Models. More make an erasure cheaper and each model weaker.
-    slices : int, default=4
-        Stages of each model's training. The state after each is kept, in memory.
+    shards : int, default=None
+        Models: by default 8, or 1 for a language model. More make an erasure cheaper and each model weaker.
+    slices : int, default=None
+        Stages of each model's training: by default 4, or 8 for a language model. Each one's state stays in memory.
     seed : int, default=0
     scheduler : a Dask `Client`, a scheduler's address or "local", default=None
         Where the shards train. None is one after another, here.
     """
 
     def __init__(
-        self, recipe: Recipe, shards: int = 8, slices: int = 4, seed: int = 0, *, scheduler: Any = None
+        self,
+        recipe: Recipe,
+        shards: int | None = None,
+        slices: int | None = None,
+        seed: int = 0,
+        *,
+        scheduler: Any = None,
     ) -> None:
         if not isinstance(recipe, Recipe) or recipe.train:
             raise InputError("SISA needs a Recipe without train=, since it must order the batches and seed each slice.")
-        for name, value, least in (("shards", shards, 1), ("slices", slices, 1), ("seed", seed, 0)):
-            check_count(name, value, least)
+        for name, value in (("shards", shards), ("slices", slices)):
+            check_count(name, 1 if value is None else value)
+        check_count("seed", seed, 0)
         self._recipe, self._scheduler = recipe, scheduler
         self._settings: dict[str, Any] = {
-            "shards": int(shards),
-            "slices": int(slices),
+            "shards": shards and int(shards),
+            "slices": slices and int(slices),
             "seed": int(seed),
             "recipe": {name: one for name, one in describe(recipe, code=False).items() if name != "metric"},
         }
@@ -90,10 +99,29 @@ class SISA:
     def fit(self, dataset: Any, *, ids: Any = None) -> Self:
         """Train every shard. `ids` say whose each record is: as for `unlearn`."""
         places = self._keyed(dataset, ids)
-        classifies = not (places and self._recipe.loss) or self._has_classes(dataset)
+        if not self._states:
+            self._settle(dataset)
+        classifies = not self._is_text and (not (places and self._recipe.loss) or self._has_classes(dataset))
         self._retrain(places, dict.fromkeys(range(self._settings["shards"]), 0), self._here())
         self._classifies = classifies
         return self
+
+    def _settle(self, dataset: Any) -> None:
+        """The settings that depend on the kind of model.
+
+        A language model is trained for few epochs, and going over the earlier slices again would multiply those. So
+        each of its slices trains alone. With a loss of the user's, it is trained as any other model.
+        """
+        records = examples_of(dataset, self._recipe).fed_to(self._blank)
+        is_text = holds_text(records) if len(records) else getattr(self._blank, "can_generate", bool)()
+        if is_text and not self._recipe.loss:
+            self._settings["alone"] = True
+        for name, usual, for_text in (("shards", 8, 1), ("slices", 4, 8)):
+            self._settings[name] = self._settings[name] or (for_text if self._is_text else usual)
+
+    @property
+    def _is_text(self) -> bool:
+        return "alone" in self._settings
 
     def forget(self, ids: Any) -> Retraining:
         """Erase every record of these ids, in place and all or nothing."""
@@ -126,7 +154,7 @@ class SISA:
     def predict_logits(self, inputs: Any) -> np.ndarray:
         """The logarithm of the models' mean probabilities, for a dataset, or a batch as a tensor, tuple or dict.
 
-        With a loss of your own whose labels are not class indices, it is the mean of the models' outputs.
+        For a language model, or a loss of your own whose labels are not class indices, it is the mean of their outputs.
         """
         self._check_fitted()
         filled = sorted({self._home(id_)[0] for id_ in {key.id for key in self._places}})
@@ -139,6 +167,13 @@ class SISA:
         # With no records left there is nothing to go by.
         return (logs.logsumexp(0) - math.log(len(logs)) if filled else torch.zeros_like(logs[0]).log_softmax(1)).numpy()
 
+    def model(self) -> nn.Module:
+        """With one shard, a new copy of its model, in evaluation mode. No later erasure reaches that copy."""
+        self._check_fitted()
+        if self._settings["shards"] > 1:
+            raise InputError(f"This ensemble has {self._settings['shards']} models. For a single one, give shards=1.")
+        return self._restored(0)
+
     def fingerprint(self) -> str:
         """A hex digest of the settings, the records in any order, and every kept state."""
         self._check_fitted()
@@ -146,7 +181,10 @@ class SISA:
         return hashlib.sha256(canonical_json([_SCHEME, self._settings, sorted(self._places), states])).hexdigest()
 
     def save(self, path: PathLike) -> None:
-        """Write a new folder, or replace an earlier save and delete its stale states."""
+        """Write a new folder, or replace an earlier save and delete its stale states.
+
+        The folder of a language model with LoRA and one shard is also an adapter, for `PeftModel.from_pretrained`.
+        """
         self._check_fitted()
         if has_log(Path(path)):
             raise InputError(
@@ -158,7 +196,10 @@ class SISA:
     def _write(self, folder: Path) -> None:
         facts: dict[str, Any] = {"settings": self._settings, "machine": self._machine, "records": sorted(self._places)}
         facts |= {} if self._classifies else {"classifies": False}
-        files.write(folder, facts, self._states, frozen_names(self._blank))
+        files.write(folder, facts, self._states, frozen_names(self._blank), self._adapter())
+
+    def _adapter(self) -> dict[str, bytes]:
+        return adapters.as_files(self._model(0)) if self._is_text and self._settings["shards"] == 1 else {}
 
     @classmethod
     def load(
@@ -168,15 +209,25 @@ class SISA:
 
         Examples of it that the ensemble does not hold, such as erased ones, are ignored.
         """
-        facts, states = files.read(Path(path))
+        files.check_is_ensemble(Path(path))
+        with files.locked(Path(path)):
+            ensemble = cls._read(Path(path), recipe, scheduler)
+            files.keep_adapter(Path(path), ensemble._adapter())
+        given = {} if dataset is None else ensemble._keyed(dataset, ids)
+        ensemble._places = {key: given.get(key) for key in ensemble._places}
+        return ensemble
+
+    @classmethod
+    def _read(cls, path: Path, recipe: Recipe, scheduler: Any) -> Self:
+        facts, states = files.read(path)
         settings = facts["settings"]
         ensemble = cls(recipe, settings["shards"], settings["slices"], settings["seed"], scheduler=scheduler)
         then, now = settings["recipe"], ensemble._settings["recipe"]
         if differ := [name for name in then | now if then.get(name) != now.get(name)]:
             raise InputError(f"{path} was trained by a recipe with another {listed(differ)}.")
-        given = {} if dataset is None else ensemble._keyed(dataset, ids)
-        ensemble._places = {RecordKey(*key): given.get(RecordKey(*key)) for key in facts["records"]}
-        ensemble._states, ensemble._machine, ensemble._folder = states, facts["machine"], Path(path)
+        ensemble._settings |= {"alone": True} if "alone" in settings else {}
+        ensemble._places = dict.fromkeys(RecordKey(*key) for key in facts["records"])
+        ensemble._states, ensemble._machine, ensemble._folder = states, facts["machine"], path
         ensemble._classifies = facts.get("classifies", True)
         ensemble._model(0)  # so that another architecture is refused now
         return ensemble
@@ -232,10 +283,12 @@ class SISA:
 
     def _model(self, shard: int) -> nn.Module:
         if shard not in self._models:
-            model = new_model(self._recipe, 0).eval()
-            restore(model, None, self._states[shard][-1])
-            self._models[shard] = model
+            self._models[shard] = self._restored(shard)
         return self._models[shard]
+
+    def _restored(self, shard: int) -> nn.Module:
+        restore(model := new_model(self._recipe, 0).eval(), None, self._states[shard][-1])
+        return model
 
     def _change(self, places: Places, people: Iterable[str]) -> int:
         firsts: dict[int, int] = {}
@@ -265,7 +318,8 @@ class SISA:
             seed, stages = derive_seed(self._settings["seed"], "shard", shard), range(first, self._settings["slices"])
             dataset = gathered([places[key] for key in keys], self._recipe)
             start = self._states[shard][first - 1] if first else None
-            tasks.append(ShardTraining(self._recipe, seed, machine["threads"], dataset, keys, slices, stages, start))
+            how = stages, start, self._is_text
+            tasks.append(ShardTraining(self._recipe, seed, machine["threads"], dataset, keys, slices, *how))
         frozen, known = frozen_names(self._blank), dict(self._states[0][0] if self._states else {})
         with executor_for(self._scheduler, Threads(1)) as executor:
             shards = executor.map(train_shard, tasks, "Training shards")

@@ -1,6 +1,7 @@
 """A saved SISA ensemble: `sisa.json`, which is replaced last, and the states in files that are named by content.
 
 In format 2 a state is several files, so that frozen weights are held once. Without those, it is still format 1.
+Format 3 is a language model's, whose slices train alone. Its folder may also hold its last state as a plain adapter.
 """
 
 import os
@@ -17,8 +18,9 @@ import torch
 from delible.disk import json_bytes, make_private_folder, read_json, replacing, sync_folder
 from delible.errors import InputError
 from delible.neural.training.states import State, digest_of, read_state, state_bytes
+from delible.neural.weights import adapters
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, _LOCK = "sisa.json", "sisa.lock"
 _OURS = re.compile(r"[0-9a-f]{32}\.safetensors|\.[0-9a-f]{16}\.draft")
 
@@ -67,14 +69,19 @@ def _in_parts(states: list[list[State]], frozen: set[str]) -> tuple[dict[str, St
     return files, names
 
 
-def write(folder: Path, facts: dict[str, Any], states: list[list[State]], frozen: set[str]) -> None:
+def write(
+    folder: Path, facts: dict[str, Any], states: list[list[State]], frozen: set[str], adapter: dict[str, bytes]
+) -> None:
+    """The old adapter goes before the manifest changes, so that none outlasts an erasure."""
     if folder.exists() and (not folder.is_dir() or not _is_ours(folder)):
         raise InputError(f"{folder} already exists and is not a saved ensemble. Choose a new or empty folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     make_private_folder(folder)
     files, names = _in_parts(states, frozen)
-    if frozen or facts["settings"]["recipe"].keys() & {"loss", "collate"}:
-        manifest = {"delible": "ensemble", "format": FORMAT, **facts, "states": names}
+    if "alone" in facts["settings"]:
+        manifest = {"delible": "ensemble", "format": FORMAT, **facts, "states": names, "adapter": sorted(adapter)}
+    elif frozen or facts["settings"]["recipe"].keys() & {"loss", "collate"}:
+        manifest = {"delible": "ensemble", "format": 2, **facts, "states": names}
     else:
         manifest = {"delible": "ensemble", "format": 1, **facts, "states": [list(chain(*shard)) for shard in names]}
     with locked(folder):
@@ -82,10 +89,26 @@ def write(folder: Path, facts: dict[str, Any], states: list[list[State]], frozen
             if not (folder / name).exists():
                 with replacing(folder / name) as stream:
                     stream.write(state_bytes(part))
+        for name in (adapters.WEIGHTS, adapters.CONFIG):
+            (folder / name).unlink(missing_ok=True)
         sync_folder(folder)
         with replacing(folder / MANIFEST) as stream:
             stream.write(json_bytes(manifest))
         _sweep(folder, set(files))
+        keep_adapter(folder, adapter)
+
+
+def keep_adapter(folder: Path, adapter: dict[str, bytes]) -> None:
+    """Write what is missing of it, as after a kill. Other weights in its place may hold anyone."""
+    if adapter and (path := folder / adapters.WEIGHTS).exists() and path.read_bytes() != adapter[adapters.WEIGHTS]:
+        raise DamagedEnsembleError(
+            f"The ensemble is damaged: {path} is not its adapter, and may hold erased people. Delete it, and the next "
+            "command writes the right one."
+        )
+    for name, content in adapter.items():
+        if not (folder / name).exists() and os.access(folder, os.W_OK):
+            with replacing(folder / name) as stream:
+                stream.write(content)
 
 
 def _is_ours(folder: Path) -> bool:
@@ -118,7 +141,8 @@ def check_is_ensemble(folder: Path) -> None:
 
 
 def own_files(folder: Path) -> set[str]:
-    return {MANIFEST, _LOCK, *_all(_manifest(folder)[1])}
+    facts, names = _manifest(folder)
+    return {MANIFEST, _LOCK, *_all(names), *facts.get("adapter", ())}
 
 
 def _all(names: list[list[list[str]]]) -> set[str]:

@@ -32,28 +32,30 @@ class ShardTraining(NamedTuple):
     slices: list[int]  # of each record
     stages: range  # the slices to train
     start: State | None  # the state before those
+    alone: bool  # whether a stage leaves out the earlier slices
 
 
 def train_shard(task: ShardTraining) -> list[State]:
-    """The state after each stage. A stage trains on its slice and all earlier ones."""
+    """The state after each stage. A stage trains on its slice and, unless `alone`, all earlier ones."""
     recipe, states = task.recipe, []
     # As in the paper, so that all stages together cost what the recipe's epochs would.
-    plan = plan_of(recipe, epochs := max(1, round(2 * recipe.epochs / (task.stages.stop + 1))))
+    epochs = recipe.epochs if task.alone else max(1, round(2 * recipe.epochs / (task.stages.stop + 1)))
+    plan = plan_of(recipe, epochs)
     with deterministic(task.threads), seeded(0):
-        model, frozen = new_model(recipe, task.seed), State()
+        model, state = new_model(recipe, task.seed), task.start or {}
         records = replace(examples_of(task.dataset, recipe), takes=Arguments.of(model))
         optimizer = plan.new_optimizer(trainable(model))
         if task.start:
             restore(model, optimizer, task.start)
         for stage in task.stages:
-            members = [at for at, own in enumerate(task.slices) if own <= stage]
+            members = [at for at, own in enumerate(task.slices) if own == stage or (own < stage and not task.alone)]
             for epoch in range(epochs if members else 0):
                 reseed(seed := derive_seed(task.seed, stage, epoch))
                 order = records.take(sorted(members, key=lambda at: derive_seed(seed, *task.keys[at])))
                 batches = order.for_training(recipe.batch_size)
                 run_epoch(model, optimizer, plan, batches, epoch, order.steps(recipe.batch_size))
-            state = training_state(model, optimizer if stage < task.stages[-1] else None)
-            states.append(sharing(state, frozen_names(model), frozen))
+            frozen = {name: state[name] for name in frozen_names(model) & state.keys()}
+            states.append(state := training_state(model, optimizer if stage < task.stages[-1] else None, frozen))
     return states
 
 
@@ -65,7 +67,7 @@ def frozen_names(model: nn.Module) -> set[str]:
 def sharing(state: State, frozen: set[str], known: State) -> State:
     """The state, with each frozen tensor replaced by an equal one that is already held. `known` gains the new ones."""
     held = {name: known.setdefault(name, state[name]) for name in frozen & state.keys()}
-    return state | {name: one for name, one in held.items() if torch.equal(one, state[name])}
+    return state | {name: one for name, one in held.items() if one is state[name] or torch.equal(one, state[name])}
 
 
 class _Picked:

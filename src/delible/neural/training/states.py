@@ -55,14 +55,17 @@ def _unpack(name: str, packed: Tensor) -> Any:
         ) from None
 
 
-def state_of(model: nn.Module) -> State:
-    state = {name: _copied(tensor) for name, tensor in as_tensors(model.state_dict()).items()}
+def state_of(model: nn.Module, known: State | None = None) -> State:
+    """A tensor that equals the `known` one of its name is not copied, and that one is given."""
+    entries, known = as_tensors(model.state_dict()), known or {}
+    same = {name: known[name] for name in known.keys() & entries if torch.equal(known[name], entries[name].cpu())}
+    state = {name: same[name] if name in same else _copied(tensor) for name, tensor in entries.items()}
     from_tensors(state)  # so that what could not be read back is refused now
     return state
 
 
-def training_state(model: nn.Module, optimizer: torch.optim.Optimizer | None) -> State:
-    state = prefixed("model", state_of(model))
+def training_state(model: nn.Module, optimizer: torch.optim.Optimizer | None, known: State | None = None) -> State:
+    state = prefixed("model", state_of(model, under("model", known or {})))
     for number, slots in optimizer.state_dict()["state"].items() if optimizer else ():
         for name, value in slots.items():
             if isinstance(value, Tensor):

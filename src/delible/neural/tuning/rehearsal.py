@@ -1,6 +1,7 @@
 """A made-up request for random people, with a true retrain beside it, on which methods are tried and audited."""
 
 import logging
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,8 +59,13 @@ class Rehearsal:
         self._retrain = self._audit(self._controls["retrained"])
         return self._retrain
 
+    def _leak(self, result: AuditResult) -> float:
+        """The furthest that any attack's AUC lies from the retrain's."""
+        usual = self._retrain.attacks
+        return max(abs(one["auc"]["value"] - usual[name]["auc"]["value"]) for name, one in result.attacks.items())
+
     def trial(self, method: str, options: Options) -> Trial:
-        """Its `leak` is the furthest that any attack's AUC lies from the retrain's."""
+        """Its `leak` is from 0 to about 0.5."""
         facts = {"method": method, "options": options}
         try:
             with _quiet():
@@ -67,16 +73,30 @@ class Rehearsal:
             result = self._audit([scored := self.case.score(made.model)])
         except TrainingError:
             return facts | {"verdict": None, "cleared": False, "leak": 0.5, "missed": None, "drop": 1.0, "time": None}
-        drop = min(some[0].metric for some in self._controls.values()) - scored.metric
+        drop = self.case.drop([some[0] for some in self._controls.values()], scored)
         damaged = drop > self._budget + 1e-12 and result.verdict != "leak_found"
-        gaps = [
-            one["auc"]["value"] - self._retrain.attacks[name]["auc"]["value"] for name, one in result.attacks.items()
-        ]
         return facts | {
             "verdict": "model_damaged" if damaged else result.verdict,
             "cleared": result.verdict == "no_leak_found" and not damaged,
-            "leak": max(map(abs, gaps)),
+            "leak": self._leak(result),
             "missed": result.largest_missed_leak,
             "drop": drop,
             "time": made.seconds / self._seconds,
         }
+
+
+class TextRehearsal(Rehearsal):
+    def power(self) -> float:
+        """A secret is evidence by itself, so more people would add none."""
+        return math.inf if self._audit(self._controls["original"]).candidate["flagged"] else 0
+
+    def _leak(self, result: AuditResult) -> float:
+        """How far from the middle the most exposed secret ranks, over all views; with no secret, by the p-value."""
+        places = [
+            rank / (secret["decoys"] + 2)
+            for person in result.people
+            for secret in person["secrets"]
+            for rank in secret["ranks"]["candidate"].values()
+            if secret["nature"] == "random"
+        ]
+        return max((abs(place - 0.5) for place in places), default=(1 - result.candidate["p_value"]) / 2)

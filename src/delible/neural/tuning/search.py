@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from delible.neural.methods import PUSHING
+
 Options = dict[str, Any]
 Trial = dict[str, Any]  # a method, its options, and what came of them
 _PUSH = (0.01, 0.35)  # the share of the epochs in which the forgotten records are pushed on
@@ -16,6 +18,9 @@ _RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "scrub": {"alpha": (0.001, 1), "cap": (0.05, 2), "forget_weight": (0.03, 1)},
     "salun": {"share": (0.1, 1)},
     "ssd": {"alpha": (1, 50), "dampening": (0.1, 5)},
+    "graddiff": {"retain_weight": (0.3, 10)},
+    "npo": {"beta": (0.05, 1), "retain_weight": (0.3, 10)},
+    "simnpo": {"beta": (0.5, 5), "gamma": (0.1, 5), "retain_weight": (0.1, 3)},
 }
 #: Of the time, what is left for training once the teacher has run, or the mask is found.
 _TRAINING = {"scrub": 0.75, "salun": 0.85}
@@ -32,6 +37,8 @@ def space_of(method: str, rates: tuple[float, float], passes: float) -> Space:
     """For about the time of `passes` epochs of plain training."""
     if method == "ssd":
         return Space(_RANGES[method])
+    if method in PUSHING:  # their epochs are over the forgotten records, so they cost little whatever the effort
+        return Space({"lr": (rates[0] / 10, rates[1] / 10), "epochs": (3, 30)} | _RANGES[method])
     passes *= _TRAINING.get(method, 1)
     push = {"forget_epochs": (_PUSH[0] * passes, _PUSH[1] * passes)} if method in ("neggrad", "scrub", "salun") else {}
     return Space({"lr": rates} | _RANGES[method] | push, passes)

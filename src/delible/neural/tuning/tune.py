@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,20 @@ from delible.messages import counted, listed, log, notify
 from delible.neural.auditing.audit import case_for
 from delible.neural.auditing.cases import Data
 from delible.neural.data.ids import owners_of
+from delible.neural.data.tokens import holds_text
 from delible.neural.isolation import derive_seed
 from delible.neural.plans import UnlearningPlan
 from delible.neural.training.calling import check_model
 from delible.neural.training.recipe import Recipe, describe
 from delible.neural.training.starts import is_pretrained
-from delible.neural.tuning.rehearsal import Rehearsal
+from delible.neural.tuning.rehearsal import Rehearsal, TextRehearsal
 from delible.neural.tuning.search import SEARCHABLE, Space, Trial, badness, search, space_of
 from delible.neural.weights.erased import Erased
 
 _REQUESTS = (0.05, 0.1, 0.2, 0.3)  # shares of the people
 _EFFORTS = (0.1, 0.2, 0.35, 0.6)  # shares of the recipe's epochs
 _FEWEST = 10  # people in a rehearsal
+_AUTHORS = 3  # in a language model's, where each is evidence alone
 _POWER = 1.5  # enough that a true retrain is nearly always cleared
 _DRAWS = 3  # of a rehearsal, since about one true retrain in ten is not cleared
 _ADAM_RATE = 1e-2  # the most that is taken from a recipe for AdamW; a higher one is SGD's
@@ -54,16 +56,18 @@ def tune(
     Parameters
     ----------
     model, dataset, ids
-        As for `unlearn`. The model must choose one class for each record.
+        As for `unlearn`. The model is a classifier or a language model.
     recipe : Recipe
         By which the model was trained.
     holdout : Dataset
         Records that took no part in training, of people like the training ones, with the same key for their ids.
         Afterwards they cannot serve as an audit's unseen set.
     methods : list of str, default=None
-        By default "finetune", and "rewind" if the recipe builds a pretrained model or else "shrink".
+        By default "finetune", and "rewind" if the recipe builds a pretrained model or else "shrink". For a language
+        model, "rewind" and "npo".
     max_accuracy_drop : float, default=0.02
-        In the recipe's metric on `holdout`, below the lesser of the original's and a retrain's.
+        In the recipe's metric on `holdout`, below the lesser of the original's and a retrain's. For a language model
+        it is the share by which perplexity may exceed the greater.
     trials : int, default=6
         For each method at each of four costs.
     references : int, default=0
@@ -72,8 +76,8 @@ def tune(
         Also audit each model after a brief relearning, and under a new head.
     """
     _check(model, recipe, max_accuracy_drop, trials, references, seed)
-    names = _methods(methods, recipe, model)
     data = Data.of(model, recipe, dataset, holdout, ids)
+    names = ["rewind", "npo"] if methods is None and holds_text(data.training) else _methods(methods, recipe, model)
     erased = Erased.of(model).people(dataset, owners_of(dataset, ids))
     budget, trials, references = float(max_accuracy_drop), int(trials), int(references)  # as JSON takes them
     rehearsals = _Rehearsals(model, recipe, data, erased, budget, references, bool(probe), int(seed))
@@ -125,18 +129,26 @@ class _Rehearsals:
         people, seed = sorted(set(self.data.owners) - {*self.erased, *without}), derive_seed(self.seed, purpose)
         chosen = [people[at] for at in np.random.default_rng(seed).permutation(len(people))[:count]]
         case = case_for(self.recipe, self.data, chosen, self.erased, self.probe, seed % 2**31)
-        return Rehearsal(case, self.model, self.budget, by_person=not case.size_mismatch())
+        return (TextRehearsal if self._is_text else Rehearsal)(
+            case, self.model, self.budget, by_person=not case.size_mismatch()
+        )
+
+    @cached_property
+    def _is_text(self) -> bool:
+        return holds_text(self.data.training)
 
     def first(self) -> tuple[Rehearsal, str]:
         """The smallest that gives the audit power, and why its retrain is not cleared, if it is not."""
-        if (everyone := len(set(self.data.owners) - set(self.erased))) * _REQUESTS[-1] < _FEWEST:
-            least = math.ceil(_FEWEST / _REQUESTS[-1])
+        fewest, everyone = _AUTHORS if self._is_text else _FEWEST, len(set(self.data.owners) - set(self.erased))
+        if everyone < (least := math.ceil(round(fewest / _REQUESTS[-1], 9))):
             raise InputError(f"Rehearsals need at least {least} people in the training data, and there are {everyone}.")
-        for count in sorted({max(_FEWEST, int(share * everyone)) for share in _REQUESTS}):
+        for count in [fewest] if self._is_text else sorted({max(fewest, int(share * everyone)) for share in _REQUESTS}):
             if (power := (rehearsal := self._draw(count, ["search", 0])).power()) >= _POWER:
                 break
         if mismatch := rehearsal.case.size_mismatch():
             notify(f"{mismatch}, so records are compared one by one. Give the holdout's records their people's ids.")
+        if not power and self._is_text:
+            return rehearsal, f"It finds no leak in the original for {count} people, so it cannot judge a method."
         if not power and not self.references:
             return rehearsal, (
                 f"It finds no leak in the original, even for {count:,} people. A larger holdout, or reference models, "
@@ -152,7 +164,7 @@ class _Rehearsals:
                 return rehearsal, ""
         return rehearsal, (
             f"In {_DRAWS} rehearsals it was {result.verdict}: the holdout is too small for the leak, or its people are "
-            "unlike the training ones. Reference models would give the audit more power."
+            "unlike the training ones." + " Reference models would give the audit more power." * (not self._is_text)
         )
 
 
@@ -197,8 +209,9 @@ def _reason(done: list[Trial], people: int) -> str:
             f"Nothing beats retraining: of {counted(len(done), 'trial')}, none was cleared within the budget, then "
             "cleared again on other people, and quicker than a retrain."
         )
+    missed = last["missed"] and f", and a leak of up to {last['missed']:.3f} in AUC could have been missed"
     return (
         f"{last['method']} was cleared on a rehearsal of {people:,} people, and again on {people:,} others. There it "
-        f"took {last['time']:.0%} of a retrain's time, its drop on the holdout was {last['drop']:.3f}, and a leak of "
-        f"up to {last['missed']:.3f} in AUC could have been missed. It is still approximate."
+        f"took {last['time']:.0%} of a retrain's time, its drop on the holdout was {last['drop']:.3f}{missed or ''}. "
+        "It is still approximate."
     )

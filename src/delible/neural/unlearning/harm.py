@@ -15,8 +15,10 @@ _DAMAGE = 0.1
 
 
 def warn_if_damaged(task: Task, name: str, before: float, after: float) -> None:
-    """`name` is the set that was measured."""
-    if task.meets(after, task.limit(before, _DAMAGE, scaled=True)):
+    """`name` is the set that was measured. A language model's retained text mostly shows what it knows by heart."""
+    if task.meets(
+        after, task.limit(before, 1.0 if (task.kind, name) == ("text", "retained") else _DAMAGE, scaled=True)
+    ):
         return
     advice = {
         "holdout": "See max_accuracy_drop.",

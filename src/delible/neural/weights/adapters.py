@@ -13,7 +13,7 @@ from delible.messages import listed, notify
 from delible.neural.isolation import unwrapped
 from delible.neural.training.states import State, read_state
 
-CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 
 def _active(model: Any) -> list[str]:
@@ -49,8 +49,17 @@ def save(model: Any, folder: Path) -> None:
             path.rename(folder / path.name)
     own = peft.get_peft_model_state_dict(model, adapter_name=active[0], save_embedding_layers=False)
     if extras := _extras(model, own):
-        saved = extras | read_state(folder / _WEIGHTS)[0]
-        safetensors.torch.save_file(saved, folder / _WEIGHTS, {"format": "pt"})
+        saved = extras | read_state(folder / WEIGHTS)[0]
+        safetensors.torch.save_file(saved, folder / WEIGHTS, {"format": "pt"})
+
+
+def as_files(model: nn.Module) -> dict[str, bytes]:
+    """The two that peft loads, by name. A model that is no adapter has none."""
+    if not hasattr(inner := unwrapped(model), "get_base_model"):
+        return {}
+    with tempfile.TemporaryDirectory() as folder:
+        save(inner, Path(folder))
+        return {name: Path(folder, name).read_bytes() for name in (WEIGHTS, CONFIG)}
 
 
 def _extras(model: nn.Module, own: State) -> State:
@@ -65,9 +74,9 @@ def _extras(model: nn.Module, own: State) -> State:
 def load(model: Any, folder: Path, check: Callable[[State, State], None]) -> None:
     import peft
 
-    if not (folder / _WEIGHTS).is_file():
-        raise InputError(f"{folder} has no {_WEIGHTS}.")
-    saved, adapter = read_state(folder / _WEIGHTS)[0], {"adapter_name": model.active_adapter}
+    if not (folder / WEIGHTS).is_file():
+        raise InputError(f"{folder} has no {WEIGHTS}.")
+    saved, adapter = read_state(folder / WEIGHTS)[0], {"adapter_name": model.active_adapter}
     own = peft.get_peft_model_state_dict(model, save_embedding_layers=False, **adapter)
     check({name: one for name, one in model.state_dict().items() if name in saved} | own, saved)
     peft.set_peft_model_state_dict(model, saved, **adapter)
