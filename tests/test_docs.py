@@ -97,10 +97,10 @@ def lines_of(text, trained):
     return [line.split() for line in text.splitlines() if line.strip() not in ("", "...")]
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if examples(name) and name != "networks"])
+@pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
 def test_the_examples_run_and_print_what_is_shown(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    blocks = examples("networks") * (name == "audit") + examples(name)  # the one goes on from the other
+    blocks = examples(name)
     for (_, code, shown), printed in zip(blocks, printed_by(blocks, tmp_path), strict=True):
         trained = re.search("neural|torch|digits|ensemble", code)
         lines = iter(lines_of(printed, trained))
@@ -121,8 +121,11 @@ def test_links_lead_to_files_and_headings(name):
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], file
 
 
-def test_the_readme_lists_every_page():
-    assert [name for name in PAGES if f"(docs/{name}.md)" not in PAGES["README"].read_text("utf-8")] == ["README"]
+def test_the_readme_and_the_sites_navigation_list_every_page_in_one_order():
+    in_readme = re.findall(r"\(docs/([\w-]+)\.md\)", PAGES["README"].read_text("utf-8").partition("## Manual")[2])
+    in_navigation = re.findall(r"^[\w-]+$", PAGES["index"].read_text("utf-8"), re.MULTILINE)
+    assert in_readme == in_navigation
+    assert sorted(in_navigation) == sorted(PAGES.keys() - {"README", "index"})
 
 
 def has_docstring(thing):
