@@ -32,9 +32,10 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The API reference, from the docstrings: open build/docs/index.html.
+# The manual and the API reference: open build/docs/index.html. Sphinx is installed here, so that tests need not wait for it.
 docs: .venv/.has-dev
-	$(BIN)/python docs/reference.py
+	$(BIN)/pip install --quiet -r docs/requirements.txt
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir build/doctrees docs build/docs
 
 bench: .venv/.has-bench
 	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit reading register scale service serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)
