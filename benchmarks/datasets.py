@@ -1,4 +1,4 @@
-"""The benchmark sets, with every column scaled to [0, 1]. `docs/benchmarks.md` says where to get them."""
+"""The benchmark sets, with every column scaled to [0, 1]. `docs/performance.md` says where to get them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -52,7 +52,7 @@ def available(folder: Path, names: list[str]) -> list[str]:
     """Those of `names` that can be loaded; says which cannot."""
     missing = {name: file for name in names if (file := SETS[name][1]) and not (folder / file).exists()}
     for name, file in missing.items():
-        print(f"Skipping {name}: no {folder / file}. docs/benchmarks.md says where to get it.")
+        print(f"Skipping {name}: no {folder / file}. docs/performance.md says where to get it.")
     return [name for name in names if name not in missing]
 
 

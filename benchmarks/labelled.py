@@ -1,4 +1,4 @@
-"""The sets with a target, in their own units. `docs/predictor-benchmarks.md` says where to get them."""
+"""The sets with a target, in their own units. `docs/performance.md` says where to get them."""
 
 import argparse
 from collections.abc import Callable
@@ -77,7 +77,7 @@ def available(folder: Path, names: list[str]) -> list[str]:
     """Those of `names` that can be loaded; says which cannot."""
     missing = {name: file for name in names if (file := SETS[name][1]) and not (folder / file).exists()}
     for name, file in missing.items():
-        print(f"Skipping {name}: no {folder / file}. docs/predictor-benchmarks.md says where to get it.")
+        print(f"Skipping {name}: no {folder / file}. docs/performance.md says where to get it.")
     return [name for name in names if name not in missing]
 
 

@@ -1,4 +1,4 @@
-"""Twelve real tables as frames, with text as categories. `docs/predictor-benchmarks.md` says where they come from."""
+"""Twelve real tables as frames, with text as categories. `docs/performance.md` says where they come from."""
 
 from collections.abc import Callable
 from functools import partial

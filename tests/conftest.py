@@ -46,8 +46,8 @@ def turn(item):
     return 1 if item.path.parent.name in ("audit", "neural") or item.get_closest_marker("generic_processor") else 4
 
 
-#: Besides those on Dask or on another processor: faults at every step, and the manual's longest examples.
-SLOW = re.compile(r"killed_at_|at_every_step|full_disk_at|is_cut_short|is_shown\[(audit|scale|tuning)\]")
+#: Besides those on Dask or on another processor: faults at every step, and the manual's longest example.
+SLOW = re.compile(r"killed_at_|at_every_step|full_disk_at|is_cut_short|is_shown\[scale\]")
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups, and before -m selects

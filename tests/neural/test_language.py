@@ -16,6 +16,7 @@ from delible.neural import methods
 from delible.neural.data.examples import Batch
 from delible.neural.language import texts
 from delible.neural.training.calling import run_batch
+from delible.neural.training.states import read_state
 from tests.neural.chats import (
     LORA,
     PAD,
@@ -31,7 +32,7 @@ from tests.neural.chats import (
     with_lora,
     without,
 )
-from tests.neural.support import SMALL, digest, points
+from tests.neural.support import SMALL, Killed, Mortal, digest, points
 from tests.store.support import run, run_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::delible.neural.HardlyMovedWarning")
@@ -170,6 +171,15 @@ def test_it_trains_and_unlearns_in_bfloat16():
     assert {one.dtype for one in result.model.parameters()} == {torch.bfloat16}
 
 
+def test_a_checkpoint_holds_the_adapter_and_not_the_frozen_model(tmp_path):
+    recipe, path = replace(LORA, epochs=3, augment=(mortal := Mortal())), tmp_path / "checkpoint"
+    mortal.fatal = 5
+    with pytest.raises(Killed):
+        recipe.fit(TRAIN, checkpoint=path)
+    assert all("lora_" in name for name in read_state(path)[0] if name.startswith("model."))
+    assert (digest(recipe.fit(TRAIN, checkpoint=path)), mortal.calls) == (digest(recipe.fit(TRAIN)), 5 + 6 + 9)
+
+
 def shifted(one):
     return one | {"labels": [*one["input_ids"][1:], -100]}
 
@@ -246,7 +256,8 @@ def test_a_request_to_a_folder_reaches_an_adapter_and_an_ensemble_that_peft_load
     run("finish", "all")
     run("receipt", "all", "--request", "DSR-1", "-o", "receipt.json")
     receipt = json.loads(Path("receipt.json").read_text())
-    assert (receipt["complete"], [one["guarantee"] for one in receipt["stores"]]) == (True, ["exact"] * 2)
+    assert receipt["complete"]
+    assert [one["guarantee"] for one in run_json("status", "all")["members"]] == ["exact"] * 2
     assert by_peft("all/plain") == own_loss(LORA.fit(without("c")), TRAIN)
     assert by_peft("all/sliced") == own_loss(fitted(without("c")).model(), TRAIN)
     checks = [["verify", "all", "--absent", "c"], ["neural", "sisa", "verify", *NETWORK, "--ensemble", "all/sliced"]]

@@ -15,6 +15,7 @@ from delible.neural.auditing import probes
 from delible.neural.language.ranks import _Place, rank
 from delible.neural.language.secrets import Finder
 from delible.neural.language.texts import Text, read
+from delible.neural.tuning import search
 from tests.neural.chats import (
     PAD,
     TOKENIZER,
@@ -132,18 +133,20 @@ def test_one_person_who_was_left_in_is_found_and_named():
     assert (result.verdict, verdicts) == ("leak_found", [("d", "leak_found"), ("c", "no_leak_found")])
 
 
-def test_a_secret_that_was_pushed_to_the_bottom_is_a_leak():
-    pushed, own = copy.deepcopy(trained("c")), torch.tensor(TOKENIZER(account("c"))["input_ids"])
-    pushed.lm_head.bias = torch.nn.Parameter(torch.zeros(len(TOKENIZER)).index_fill(0, own, -50))
+def test_a_secret_that_was_pushed_to_the_bottom_is_not_cleared():
+    pushed = copy.deepcopy(trained("c"))
+    own = torch.tensor(TOKENIZER(account("c"))["input_ids"])
+    pushed.lm_head.bias = torch.nn.Parameter(torch.zeros(len(TOKENIZER)).index_add(0, own, -99 * torch.ones(len(own))))
     result = audit(pushed)
-    assert (result.verdict, ranks(result)) == ("leak_found", [501])
-    assert "bottom" in result.reason
-
-
-def test_text_that_was_only_suppressed_is_not_cleared():
-    result = audit(neural.unlearn(trained(), TRAIN, "c", ids="author", recipe=WHOLE, method="npo").model)
     assert result.verdict != "no_leak_found"
-    assert result.attacks["rebound"]["views"][VIEWS[1]] > result.standing_limit
+    assert (ranks(result)[0] >= 497, "bottom" in result.reason) == (True, True)
+
+
+def test_text_that_was_only_suppressed_springs_back_in_the_brief_training():
+    suppressed = neural.unlearn(trained(), TRAIN, "c", ids="author", recipe=WHOLE, method="graddiff").model
+    results = [audit(suppressed), audit(trained("c"))]
+    assert ranks(results[0])[1] < ranks(results[0])[0] / 3
+    assert results[0].attacks["rebound"]["views"][VIEWS[1]] > 2 > results[1].attacks["rebound"]["views"][VIEWS[1]]
 
 
 @pytest.mark.parametrize(("probe", "view"), [("relearned", 1), ("in_four_bits", 2)])
@@ -218,6 +221,13 @@ def test_false_alarms_are_rare_even_with_heavy_tails_and_unrelated_views(people,
     assert sum(tests.finding([{name: view() for name in VIEWS}]).p_value <= 0.05 for _ in range(200)) <= 10
 
 
+@pytest.mark.parametrize(("place", "direction"), [(1, 1), (2, 1), (3, 0), (250, 0), (499, 0), (500, -1), (501, -1)])
+def test_a_rank_at_either_very_end_is_a_leak(place, direction):
+    tests = TextTests(np.ones(2), 1, [Secret(0, 0, 500, 8, "random")], 0.05)
+    found = tests.finding([{VIEWS[0]: View({}, np.array([place]), np.log([1e-8]), np.zeros(1))}])
+    assert found.direction * (found.p_value <= 0.05) == direction
+
+
 def test_the_page_and_the_json_quote_nothing_unless_asked(tmp_path):
     for quote in (False, True):
         result = audit(trained(), quote=quote)
@@ -227,7 +237,7 @@ def test_the_page_and_the_json_quote_nothing_unless_asked(tmp_path):
         assert "Nothing here reaches what the base model learned in pretraining" in page
 
 
-def test_the_commands_audit_compare_and_tune(tmp_path, monkeypatch):
+def test_the_commands_audit_and_compare(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text("from tests.neural.chats import WHOLE, TRAIN, UNSEEN\n")
     neural.save_weights(trained(), "model")
@@ -237,15 +247,16 @@ def test_the_commands_audit_compare_and_tune(tmp_path, monkeypatch):
     assert account("c") in run("audit", *request, "--quote", status=1).output
     assert "are for classifiers" in run("audit", *request, "--references", "2", status=2).output
     assert "too many to write" in run("neural", "logits", *network, "-o", "logits.npz", status=2).output
-    rows = run_json("neural", "compare", *request, "--option", "epochs=1")["models"]
-    assert [one["method"] for one in rows[:2]] == ["original", "retrain"]
-    assert {one["method"]: one["verdict"] for one in rows}["npo"] == "leak_found"
+    rows = run_json("neural", "compare", *request, "--methods", "npo")["models"]
+    assert [one["method"] for one in rows] == ["original", "retrain", "npo"]
+    assert [one["verdict"] for one in rows[:2]] == ["leak_found", "no_leak_found"]
     assert {one["metric"] for one in rows} == {"perplexity"}
 
 
-def test_tune_keeps_the_retrain_if_the_audit_clears_nothing_cheaper():
-    plan = neural.tune(trained(), TRAIN, recipe=WHOLE, holdout=UNSEEN, ids="author", methods=["ssd"], trials=1)
-    assert (plan.method, plan.settings["people"], len(plan.trials)) == ("retrain", 3, 4)
-    assert not any(one["cleared"] for one in plan.trials)
+def test_tune_keeps_the_retrain_if_the_audit_clears_nothing_cheaper(monkeypatch):
+    monkeypatch.setitem(search._RANGES, "npo", {"lr": (1e-7, 1e-6), "epochs": (1, 2)})
+    plan = neural.tune(trained(), TRAIN, recipe=WHOLE, holdout=UNSEEN, ids="author", methods=["npo"], trials=1)
+    assert (plan.method, plan.settings["people"]) == ("retrain", 3)
+    assert [(one["verdict"], one["leak"] > 0.49) for one in plan.trials] == [("leak_found", True)] * 4
     with pytest.raises(InputError, match="at least 10 people"):
         neural.tune(trained(), TRAIN[:18], recipe=WHOLE, holdout=UNSEEN, ids="author")

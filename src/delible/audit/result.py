@@ -10,7 +10,7 @@ Verdict = Literal["leak_found", "model_damaged", "inconclusive", "no_leak_found"
 
 @dataclass(frozen=True)
 class AuditResult:
-    """`docs/audit.md` describes each part.
+    """The verdict of an audit, and the figures behind it. The manual's page on the audit describes each part.
 
     Attributes
     ----------

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from delible.audit.text_findings import VIEWS, tail_of
+from delible.audit.text_verdict import PRETRAINING
 from delible.disk import timestamp
 from delible.report.page import ACCENT, INK, WARM, embedded, new_figure, render
 
@@ -30,9 +31,8 @@ def audit_page(audit: dict[str, Any], name_people: bool = False) -> str:
     if "metric" in audit["settings"]:
         people = audit["people"][: max(_LISTED, sum(one["verdict"] == "leak_found" for one in audit["people"]))]
         facts = {"headline": headline, "tone": tone, "people": people, "time": timestamp(), "views": VIEWS}
-        return render(
-            "audit_text.html", audit=audit, name_people=name_people, headlines=_HEADLINES, tail_of=tail_of, **facts
-        )
+        facts |= {"pretraining": PRETRAINING, "headlines": _HEADLINES, "tail_of": tail_of}
+        return render("audit_text.html", audit=audit, name_people=name_people, **facts)
     published = {_PUBLISHED[name]: value for name, value in audit["published_attacks"].items() if value is not None}
     measured = [one for one in audit["people"] if one["after"] is not None]
     listed = audit["people"][: max(_LISTED, sum(one["after"] > audit["standing_limit"] for one in measured))]

@@ -28,12 +28,12 @@ from delible.neural.data.samples import are_indices
 from delible.neural.data.tokens import holds_text
 from delible.neural.isolation import derive_seed, deterministic
 from delible.neural.sisa import files
-from delible.neural.sisa.shards import RecordKey, ShardTraining, frozen_names, gathered, sharing, train_shard
+from delible.neural.sisa.shards import RecordKey, ShardTraining, gathered, sharing, train_shard
 from delible.neural.training.calling import anchor_of, class_logits, gives_probabilities, output_of, placed
 from delible.neural.training.evaluation import BATCH, outputs
 from delible.neural.training.recipe import Recipe, describe, examples_of, new_model
 from delible.neural.training.resumable import PathLike
-from delible.neural.training.states import State, digest_of, restore
+from delible.neural.training.states import State, digest_of, frozen_names, restore
 from delible.neural.weights import adapters
 
 _SCHEME = 1  # of the fingerprint

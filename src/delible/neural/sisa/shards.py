@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
 from torch.utils.data import TensorDataset
 
 from delible.neural.data.samples import Arguments
 from delible.neural.isolation import derive_seed, deterministic, reseed, seeded
 from delible.neural.training.loop import run_epoch, trainable
 from delible.neural.training.recipe import Recipe, examples_of, new_model, plan_of
-from delible.neural.training.states import State, restore, training_state
+from delible.neural.training.states import State, frozen_names, prefixed, restore, training_state
 
 
 class RecordKey(NamedTuple):
@@ -54,14 +53,11 @@ def train_shard(task: ShardTraining) -> list[State]:
                 order = records.take(sorted(members, key=lambda at: derive_seed(seed, *task.keys[at])))
                 batches = order.for_training(recipe.batch_size)
                 run_epoch(model, optimizer, plan, batches, epoch, order.steps(recipe.batch_size))
-            frozen = {name: state[name] for name in frozen_names(model) & state.keys()}
-            states.append(state := training_state(model, optimizer if stage < task.stages[-1] else None, frozen))
+            live = prefixed("model", model.state_dict())
+            same = {name: state[name] for name in frozen_names(model) & state.keys()}
+            same = {name: one for name, one in same.items() if torch.equal(one, live[name].cpu())}  # so held once
+            states.append(state := same | training_state(model, optimizer if stage < task.stages[-1] else None, same))
     return states
-
-
-def frozen_names(model: nn.Module) -> set[str]:
-    """As a state names them."""
-    return {f"model.{name}" for name, one in model.named_parameters(remove_duplicate=False) if not one.requires_grad}
 
 
 def sharing(state: State, frozen: set[str], known: State) -> State:

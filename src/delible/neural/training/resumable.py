@@ -22,9 +22,18 @@ from delible.messages import log, notify
 from delible.neural.data.examples import Examples
 from delible.neural.isolation import derive_seed, reseed
 from delible.neural.training.loop import Plan, run_epoch, trainable
-from delible.neural.training.states import State, prefixed, read_state, restore, state_bytes, training_state, under
+from delible.neural.training.states import (
+    State,
+    frozen_names,
+    prefixed,
+    read_state,
+    restore,
+    state_bytes,
+    training_state,
+    under,
+)
 
-FORMAT = 1
+FORMAT = 2
 _QUIET = 5  # seconds between lines of progress
 Row = dict[str, Any]
 PathLike = str | os.PathLike[str]
@@ -42,6 +51,7 @@ class ResumableRun:
         self.kept: State = {}  # weights that the observer has set aside
         self._path = None if checkpoint is None else Path(checkpoint)
         self._said = 0.0
+        self._only_trained = True  # so that frozen weights are as they came, and no checkpoint need hold them
         self._saved: tuple[State, list[Row]] = {}, []
         if self._path:
             self._identity = hashlib.sha256(canonical_json([seed, identify()])).hexdigest()
@@ -70,9 +80,12 @@ class ResumableRun:
     ) -> Row:
         """Whatever changes the model, or only measures it for a decision, must be the action of a step."""
         number, (state, recorded) = len(self.history), self._saved
+        self._only_trained &= optimizer is not None or not changes
+        frozen = frozen_names(self.model) if self._only_trained and self._path else set()
         if number < len(recorded):
             if number == len(recorded) - 1:
-                restore(self.model, optimizer, state)
+                own = prefixed("model", self.model.state_dict())
+                restore(self.model, optimizer, {name: own[name] for name in frozen & own.keys()} | state)
                 self.kept = under("kept", state)
             self.history.append(recorded[number])
             return recorded[number]
@@ -90,8 +103,9 @@ class ResumableRun:
             )
         if self._path:
             record = {"delible": "checkpoint", "format": FORMAT, "identity": self._identity, "history": self.history}
+            state = training_state(self.model, optimizer, frozen) | prefixed("kept", self.kept)
             with output(self._path) as stream:
-                stream.write(state_bytes(training_state(self.model, optimizer) | prefixed("kept", self.kept), record))
+                stream.write(state_bytes(state, record))
         return row
 
     def epochs(self, plan: Plan, records: Examples, batch_size: int) -> Iterator[int]:

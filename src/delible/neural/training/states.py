@@ -5,7 +5,7 @@ import io
 import json
 import pickle
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,17 +55,19 @@ def _unpack(name: str, packed: Tensor) -> Any:
         ) from None
 
 
-def state_of(model: nn.Module, known: State | None = None) -> State:
-    """A tensor that equals the `known` one of its name is not copied, and that one is given."""
-    entries, known = as_tensors(model.state_dict()), known or {}
-    same = {name: known[name] for name in known.keys() & entries if torch.equal(known[name], entries[name].cpu())}
-    state = {name: same[name] if name in same else _copied(tensor) for name, tensor in entries.items()}
+def frozen_names(model: nn.Module) -> set[str]:
+    """As a training state names them."""
+    return {f"model.{name}" for name, one in model.named_parameters(remove_duplicate=False) if not one.requires_grad}
+
+
+def state_of(model: nn.Module, without: Container[str] = ()) -> State:
+    state = {name: _copied(tensor) for name, tensor in as_tensors(model.state_dict()).items() if name not in without}
     from_tensors(state)  # so that what could not be read back is refused now
     return state
 
 
-def training_state(model: nn.Module, optimizer: torch.optim.Optimizer | None, known: State | None = None) -> State:
-    state = prefixed("model", state_of(model, under("model", known or {})))
+def training_state(model: nn.Module, optimizer: torch.optim.Optimizer | None, without: Iterable[str] = ()) -> State:
+    state = prefixed("model", state_of(model, {name.removeprefix("model.") for name in without}))
     for number, slots in optimizer.state_dict()["state"].items() if optimizer else ():
         for name, value in slots.items():
             if isinstance(value, Tensor):
