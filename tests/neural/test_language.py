@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -20,10 +22,12 @@ from delible.neural.training.states import read_state
 from tests.neural.chats import (
     LORA,
     PAD,
+    TOKENIZER,
     TRAIN,
     UNSEEN,
     WHOLE,
     chats,
+    config,
     peft,
     record,
     trained,
@@ -177,7 +181,7 @@ def test_a_checkpoint_holds_the_adapter_and_not_the_frozen_model(tmp_path):
     with pytest.raises(Killed):
         recipe.fit(TRAIN, checkpoint=path)
     assert all("lora_" in name for name in read_state(path)[0] if name.startswith("model."))
-    assert (digest(recipe.fit(TRAIN, checkpoint=path)), mortal.calls) == (digest(recipe.fit(TRAIN)), 5 + 6 + 9)
+    assert (digest(recipe.fit(TRAIN, checkpoint=path)), mortal.calls) == (digest(recipe.fit(TRAIN)), 5 + 6)
 
 
 def shifted(one):
@@ -282,3 +286,18 @@ def test_no_adapter_with_the_person_outlasts_a_kill_after_the_erasure(tmp_path, 
     assert not list(tmp_path.glob("adapter*"))
     assert neural.SISA.load(tmp_path, LORA).fingerprint() == ensemble.fingerprint()
     assert by_peft(tmp_path) == own_loss(ensemble.model(), TRAIN)
+
+
+def test_the_readmes_example_runs_on_a_tiny_model(tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.chdir(tmp_path), monkeypatch.setenv("CHAT_MODEL", "base")
+    transformers.GPT2LMHeadModel(config(n_layer=4, n_embd=8)).save_pretrained("base")
+    transformers.GPT2Tokenizer(TOKENIZER.get_vocab() | {"<|endoftext|>": 0}, []).save_pretrained("base")
+    shutil.copytree(root / "examples", "examples")
+    train, unlearn, audit = map(
+        shlex.split, re.findall(r"^delible (.*chat\.py.*)", (root / "README.md").read_text(), re.M)
+    )
+    run(*train)
+    assert run_json(*unlearn)["guarantee"] == "exact"
+    result = run_json(*audit, status=1)  # so small a model learns no number
+    assert (result["verdict"], result["people"][0]["secrets"][0]["length"]) == ("inconclusive", 8)

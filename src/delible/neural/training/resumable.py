@@ -51,7 +51,7 @@ class ResumableRun:
         self.kept: State = {}  # weights that the observer has set aside
         self._path = None if checkpoint is None else Path(checkpoint)
         self._said = 0.0
-        self._only_trained = True  # so that frozen weights are as they came, and no checkpoint need hold them
+        self._untouched: set[str] | None = None  # weights that no step can have changed, so no checkpoint holds them
         self._saved: tuple[State, list[Row]] = {}, []
         if self._path:
             self._identity = hashlib.sha256(canonical_json([seed, identify()])).hexdigest()
@@ -80,8 +80,8 @@ class ResumableRun:
     ) -> Row:
         """Whatever changes the model, or only measures it for a decision, must be the action of a step."""
         number, (state, recorded) = len(self.history), self._saved
-        self._only_trained &= optimizer is not None or not changes
-        frozen = frozen_names(self.model) if self._only_trained and self._path else set()
+        frozen = frozen_names(self.model) if self._path and (optimizer or not changes) else set()
+        frozen = self._untouched = frozen if self._untouched is None else frozen & self._untouched
         if number < len(recorded):
             if number == len(recorded) - 1:
                 own = prefixed("model", self.model.state_dict())
