@@ -43,6 +43,9 @@ bench: .venv/.has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# pip would compile every module to bytecode on one core. This uses all, and passes over the third that is never imported.
+# Some packages ship files for a newer Python, which fail harmlessly.
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e '.$(if $(filter core,$*),,[$*])'
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.$(if $(filter core,$*),,[$*])'
+	-$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/transformers/models/\w+/modeling_' .venv/lib src
 	touch $@
