@@ -113,7 +113,10 @@ def test_each_way_to_import_from_above_is_seen(source):
     assert wrong_way("exact", source)
 
 
-@pytest.mark.parametrize("line", ["from delible.exact import sums", "import delible.exact.sums"])
+@pytest.mark.parametrize(
+    "line",
+    ["from delible.exact import sums", "import delible.exact.sums", '__getattr__ = names_from("delible.exact.sums")'],
+)
 def test_the_kernel_cache_sees_each_way_to_import_a_module(monkeypatch, line):
     monkeypatch.setattr(jit, "_source", lambda module: line)
     assert "delible.exact.sums" in jit._imported.__wrapped__("delible.anything")

@@ -101,6 +101,41 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"torch", "sklearn", "numba", "matplotlib", "numpy", "pyarrow"}
 
 
+def test_commands_that_compute_nothing_do_not_load_numba(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    customers().to_csv("customers.csv", index=False)
+    run("fit", "customers.csv", "--id", "id", "-k", 3, "--store", "all/s")
+    for algorithm in ("linear", "blend"):
+        run(
+            "fit",
+            "customers.csv",
+            "--id",
+            "id",
+            "--target",
+            "member",
+            "--algorithm",
+            algorithm,
+            "--store",
+            f"all/{algorithm}",
+        )
+    run("forget", "all", "person-0001")
+    lines = [
+        "log all",
+        "log all/s",
+        "key all -o public.pem",
+        "status all",
+        "filter all customers.csv --id id -o kept.csv",
+    ]
+    code = f"""
+import sys, delible.cli
+for line in {lines}:
+    assert not delible.cli.app(line.split(), standalone_mode=False)
+    assert "numba" not in sys.modules, line
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert len(pd.read_csv("kept.csv")) < len(customers())
+
+
 def test_the_demo(tmp_path):
     text = run("demo", "-o", tmp_path / "demo").stdout
     assert "but for the log: yes" in text

@@ -12,9 +12,12 @@ MISSED_KERNELS = """
 import gc
 from numba.core.registry import CPUDispatcher
 from delible.cli.compiling import compile
+from delible.compute.jit import Deferred
 from tests.cli.workload import use_in_other_ways
 
 def signatures():
+    for deferred in [one for one in gc.get_objects() if type(one) is Deferred]:
+        deferred.real
     for found in [one for one in gc.get_objects() if type(one) is CPUDispatcher]:
         is_kernel = not found.targetoptions.get("no_cpython_wrapper") and found.targetoptions.get("nogil")
         if is_kernel and found.__module__.startswith("delible."):

@@ -3,6 +3,9 @@
 import atexit
 import gc
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import delible
@@ -15,20 +18,38 @@ def calm_the_collector() -> None:
 
 
 class _Hide:
+    """Arrow and numba each look once for large optional libraries that no store needs. This thread finds none."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
     def find_spec(self, name: str, *_: Any) -> None:
-        if name in ("pandas", "scipy.linalg"):
+        if name in ("pandas", "scipy.linalg", "coverage") and threading.get_ident() == self._thread:
             raise ModuleNotFoundError(name, name=name)
+
+    def __enter__(self) -> None:
+        sys.meta_path = [self, *sys.meta_path]  # a new list, since another thread may be going through the old
+
+    def __exit__(self, *_: object) -> None:
+        sys.meta_path = [one for one in sys.meta_path if one is not self]
+
+
+@contextmanager
+def _importing_numba() -> Iterator[None]:
+    with _Hide():
+        import numba.np.arraymath  # noqa: F401
+
+        yield
 
 
 def store_class() -> Any:
-    """`delible.Store`. Arrow and numba each look once for a large optional library that no store needs."""
+    """`delible.Store`."""
     if "pyarrow" not in sys.modules:
-        sys.meta_path.insert(0, hide := _Hide())
-        try:
-            import numba.np.arraymath  # noqa: F401
+        from delible.compute import jit
+
+        jit.importing = _importing_numba
+        with _Hide():
             import pyarrow
 
             pyarrow.array([])
-        finally:
-            sys.meta_path.remove(hide)
     return delible.Store

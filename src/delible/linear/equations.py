@@ -15,7 +15,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba.extending import intrinsic
 
 import delible.compute.simd as simd
 from delible.compute.jit import helper, inline, kernel
@@ -163,12 +162,6 @@ def _limb(size: float, low: int) -> int:
     return ((as_bits(size) >> 52) - 1023 - _LOWEST) // _BITS - low
 
 
-@intrinsic
-def _both(_: Any, a: Any, b: Any) -> Any:
-    """Bitwise and."""
-    return a(a, a), lambda _c, builder, _s, arguments: builder.and_(*arguments)
-
-
 @kernel
 def _finish_rows(
     rows: np.ndarray, unknowns: int, scales: np.ndarray, targets: np.ndarray, sizes: np.ndarray
@@ -186,7 +179,7 @@ def _finish_rows(
             lanes = if_less(simd.absolute(lanes), splat(SMALLEST), splat(0.0), lanes)
             store(rows, row * width + column, LANES, lanes)
             size, largest, finest = simd.absolute(lanes), load(sizes, column, LANES), load(sizes, width + column, LANES)
-            bit = size - from_bits(_both(as_bits(size), as_bits(size) - splat(1)))
+            bit = size - from_bits(simd.both(as_bits(size), as_bits(size) - splat(1)))
             bit = if_less(bit + bit, size, bit, if_less(splat(0.0), size, size, finest))  # a power of two, or zero
             store(sizes, column, LANES, if_less(largest, size, size, largest))
             store(sizes, width + column, LANES, if_less(bit, finest, bit, finest))
@@ -245,7 +238,7 @@ def _plan_slices(sizes: np.ndarray, bits: int, columns: np.ndarray, rounders: np
     width, count = sizes.shape[1], 0
     for column in range(0, width, LANES):
         # Four times the leading bit: a slice's digits are signed, and at most half of this.
-        unit = from_bits(_both(as_bits(load(sizes, column, LANES)), splat(0x7FF << 52))) * splat(4.0)
+        unit = from_bits(simd.both(as_bits(load(sizes, column, LANES)), splat(0x7FF << 52))) * splat(4.0)
         finest, first = load(sizes, width + column, LANES), count
         while simd.lane_max(unit - finest) > 0:
             if count - first == _MOST_SLICES:
