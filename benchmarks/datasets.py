@@ -1,4 +1,4 @@
-"""The benchmark sets, with every column scaled to [0, 1]. `docs/benchmarks.md` says where to get them."""
+"""The benchmark sets. Those to cluster have columns in [0, 1]. `docs/benchmarks.md` says where to get them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 
 class Dataset(NamedTuple):
@@ -70,3 +71,26 @@ def noise() -> Dataset:
     """Rows with no clusters in them."""
     rows, classes = _gaussians(20_000, 64, 1, 1.0)
     return Dataset("noise", rows, classes, 64)
+
+
+def retail(folder: Path) -> sparse.csr_matrix:
+    """Which customer of Online Retail has which item, after returns."""
+    rows = pd.read_csv(folder / "online_retail.csv.gz", dtype={"StockCode": str}).dropna(subset="CustomerID")
+    totals = rows.groupby(["CustomerID", "StockCode"])["Quantity"].sum()
+    people, items = (pd.factorize(totals[totals > 0].index.get_level_values(level))[0] for level in (0, 1))
+    return sparse.csr_matrix((np.ones(len(people), np.float32), (people, items)))
+
+
+def long_tail(pairs: int) -> sparse.csr_matrix:
+    """Who has what, with an item for each 100 pairs, in genres of 400. People have about 20, and a few thousands.
+
+    A person picks 7 times in 10 from their own genre, and otherwise from all items, by Zipf's law either way.
+    """
+    random, items = np.random.default_rng(0), pairs // 100
+    genres, sizes = items // 400, np.ceil(random.lognormal(2.6, 1.1, pairs // 15)).astype(np.int32)
+    people = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
+    is_own, draws = random.random(len(people)) < 0.7, random.random(len(people))
+    own = (401**draws - 1).astype(np.int32) * genres + people % genres
+    picks = np.where(is_own, own, ((items + 1) ** draws - 1).astype(np.int32))
+    matrix = sparse.csr_matrix((np.ones(len(people), np.bool_), (people, random.permutation(items)[picks])))
+    return matrix[: matrix.indptr.searchsorted(pairs)].astype(np.float32)

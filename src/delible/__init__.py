@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from delible.forest.estimators import RandomForestClassifier, RandomForestRegressor
     from delible.linear.estimators import LogisticRegression, Ridge, RidgeClassifier
     from delible.readers.reading import Reading
+    from delible.recommend.estimator import Recommender
     from delible.sharded import Sharded, make_pipeline
 
 __version__ = "0.2.0"
@@ -31,6 +32,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Reading",
+    "Recommender",
     "Ridge",
     "RidgeClassifier",
     "SchedulerError",
@@ -49,6 +51,7 @@ _HOMES |= dict.fromkeys(["AdditiveClassifier", "AdditiveRegressor"], "delible.ad
 _HOMES |= dict.fromkeys(["BlendClassifier", "BlendRegressor"], "delible.blend.estimators")
 _HOMES |= dict.fromkeys(["Sharded", "make_pipeline"], "delible.sharded")
 _HOMES |= {"Reading": "delible.readers.reading", "Store": "delible.folder.store"}
+_HOMES |= {"Recommender": "delible.recommend.estimator"}
 
 
 def __getattr__(name: str) -> Any:

@@ -187,9 +187,10 @@ class Model(ABC, Generic[R, S]):
         state, self._state, self._pending = self._state, None, partial(records.revive, slots)
         records.retire(slots)
         state, refit = self._carried_on(state, slots, -1, records.size + len(slots))
+        rows = records.count_rows(slots)
         self._pending, self._state = partial(records.erase, slots), state
         self._shrink_if_mostly_dead()
-        return Erasure(len(people), len(slots), refit)
+        return Erasure(len(people), rows, refit)
 
     def _shrink_if_mostly_dead(self) -> None:
         if self.records.used > 2 * self.records.size + 64:

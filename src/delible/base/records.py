@@ -77,6 +77,10 @@ class Records(ABC):
         """What the fingerprint covers of each row. No row's bytes may be the start of another's."""
         return (float_bytes(np.where(row == row, row + 0.0, np.nan)) for row in values)
 
+    def count_rows(self, slots: np.ndarray) -> int:
+        """The caller's rows in some slots."""
+        return len(slots)
+
     def members(self) -> np.ndarray:
         """The live slots, as uint32."""
         return self.alive[: self.used].nonzero()[0].astype(np.uint32)

@@ -12,19 +12,19 @@ from delible.exact.keys import hash_texts
 TEXT = pa.large_string()
 
 
-def id_list(ids: Any) -> list[str]:
-    """One id or several as a list of texts. Anything that is not an id is refused."""
+def id_list(ids: Any, noun: str = "id") -> list[str]:
+    """One id or several as a list of texts. Anything that is not an id is refused. `noun` is what refusals call one."""
     if type(ids) is int:
         return [str(ids)]
-    listed = ids if type(ids) is list else _listed(ids)
-    return [one if type(one) is str and one else _text(one, position) for position, one in enumerate(listed)]
+    listed = ids if type(ids) is list else _listed(ids, noun)
+    return [one if type(one) is str and one else _text(one, at, noun) for at, one in enumerate(listed)]
 
 
-def _listed(ids: Any) -> Iterable[Any]:
+def _listed(ids: Any, noun: str) -> Iterable[Any]:
     if getattr(ids, "ndim", 0) > 1 or hasattr(ids, "columns"):
-        raise InputError(f"ids must be one column, not a table of shape {tuple(ids.shape)}.")
+        raise InputError(f"{noun}s must be one column, not a table of shape {tuple(ids.shape)}.")
     if getattr(getattr(ids, "dtype", None), "kind", None) in ("m", "M"):  # `tolist` may make integers of them
-        raise InputError("Ids must be strings or integers, not dates or durations.")
+        raise InputError(f"{noun.title()}s must be strings or integers, not dates or durations.")
     if hasattr(ids, "to_pylist"):
         return ids.to_pylist()
     if hasattr(ids, "tolist"):
@@ -32,29 +32,29 @@ def _listed(ids: Any) -> Iterable[Any]:
     return [ids] if isinstance(ids, str | bytes | bytearray) or not isinstance(ids, Iterable) else ids
 
 
-def _text(one: Any, position: int) -> str:
+def _text(one: Any, position: int, noun: str) -> str:
     if type(one) is int or isinstance(one, np.integer):
         return str(one)
     if isinstance(one, str) and one:
         return str.__str__(one)
     if one is None or isinstance(one, str) or (isinstance(one, float) and one != one):
-        raise InputError(f"The id at position {position} is blank. Every record needs an id.")
+        raise InputError(f"The {noun} at position {position} is blank. Every record needs an {noun}.")
     raise InputError(
-        f"Ids must be strings or integers, but the one at position {position} is a {type(one).__name__}. "
-        "Read ids as text: a float can round one person's id to another's."
+        f"{noun.title()}s must be strings or integers, but the one at position {position} is a {type(one).__name__}. "
+        f"Read {noun}s as text: a float can round one person's {noun} to another's."
     )
 
 
-def id_array(ids: Any) -> pa.Array:
+def id_array(ids: Any, noun: str = "id") -> pa.Array:
     """`id_list` as an Arrow array, without a Python loop for typed columns."""
     if getattr(getattr(ids, "dtype", None), "kind", None) in ("i", "u") and getattr(ids, "ndim", 0) == 1:
         numbers = np.asarray(ids)
         if numbers.dtype.kind in "iu" and not np.ma.is_masked(ids):  # a nullable column may hold blanks
             return pa.array(numbers.astype(numbers.dtype.newbyteorder("="), copy=False)).cast(TEXT)
     try:
-        return pa.array(id_list(ids), TEXT)
+        return pa.array(id_list(ids, noun), TEXT)
     except UnicodeError:
-        raise InputError("An id is not valid Unicode text. Check the encoding that it was read with.") from None
+        raise InputError(f"An {noun} is not valid Unicode text. Check the encoding that it was read with.") from None
 
 
 def id_buffers(ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
