@@ -26,6 +26,7 @@ from delible.recommend.quality import HIDDEN_ONE_IN, RECALL_AT, accuracy, hide
 
 NEIGHBOURS = Recommender().n_neighbours
 LARGE = 20_000_000
+FEW = 20  # answers of ridge on the generated sets: enough for its time, but not for its accuracy
 OURS, PEER, PEER_AS_LONG = "neighbours", "implicit, 20 neighbours", f"implicit, {NEIGHBOURS} neighbours"
 
 
@@ -96,8 +97,10 @@ def held_out(matrix, most: int):
 
 def measure(fit, matrix, hidden, fits: int) -> dict[str, float]:
     seconds, model = min((timed(fit, matrix) for _ in range(fits)), key=lambda pair: pair[0])
+    is_slow = fit is FITS["ridge"] and matrix.nnz > LARGE // 20
+    hidden = dict(list(hidden.items())[:FEW]) if is_slow else hidden
     times, lists = zip(*(timed(answer, model, matrix, person) for person in hidden), strict=True)
-    found = accuracy(lists, list(hidden.values())) | {"fit": seconds, "answer": np.mean(times)}
+    found = ({} if is_slow else accuracy(lists, list(hidden.values()))) | {"fit": seconds, "answer": np.mean(times)}
     if isinstance(model, Recommender):
         leaving = np.random.default_rng(1).choice(matrix.shape[0], min(1000, matrix.shape[0] // 10), replace=False)
         erasures = [timed(model.forget, person)[0] for person in leaving.tolist()]
@@ -131,10 +134,10 @@ def compare(title: str, matrix, tested: int, fits: int, others: dict[str, Callab
     found |= {name: measure(fit, shown, hidden, 1) for name, fit in ({"popularity": Popularity} | others).items()}
     units = {"fit": 1, "memory": 1, "answer": 1e3, "erasure": 1e3, "slowest": 1e3}
     print_table(
-        f"{title}: {shown.nnz:,} pairs of {shown.shape[0]:,} people and {shown.shape[1]:,} items; {len(hidden):,} tested",
+        f"{title}: {shown.nnz:,} pairs, {shown.shape[0]:,} people, {shown.shape[1]:,} items; {len(hidden):,} tested",
         ["Model", "Recall@20", "NDCG@10", "Fit, s", "Memory, MB", "Answer, ms", "Erasure, ms", "Slowest, ms"],
         (
-            [name, f"{one['recall']:.3f}", f"{one['ndcg']:.3f}"]
+            [name, *(f"{one[key]:.3f}" if key in one else "" for key in ("recall", "ndcg"))]
             + [figure(one[key] * unit) if key in one else "" for key, unit in units.items()]
             for name, one in found.items()
         ),
@@ -164,7 +167,7 @@ def on_retail(targets: Targets, folder: Path) -> None:
 
 
 def on_generated(targets: Targets) -> None:
-    small, large = (compare("Long tail", datasets.long_tail(pairs), 200, 1, {}) for pairs in (LARGE // 10, LARGE))
+    small, large = (compare("Long tail", datasets.long_tail(pairs), 5000, 1, {}) for pairs in (LARGE // 10, LARGE))
     beside_implicit(targets, "Long tail", large, 1000)
     for name, key in [(OURS, "fit"), (OURS, "memory"), ("ridge", "fit"), ("ridge", "memory"), ("ridge", "answer")]:
         targets.at_most(f"Ten times the pairs: {key} of {name}", large[name][key] / small[name][key], 15)

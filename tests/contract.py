@@ -68,7 +68,8 @@ class Ledger:
         order = np.random.default_rng(len(self.ids)).permutation(len(self.ids))
         fresh = self.fresh(order)
         assert self.model.fingerprint() == fresh.fingerprint()
-        assert self.model.ids_.tolist() == self.ids.tolist()
+        is_by_person = isinstance(self.model, delible.Recommender)
+        assert self.model.ids_.tolist() == list(dict.fromkeys(self.ids) if is_by_person else self.ids)
         assert not len(self.ids) or outputs(self.model, self.rows[:50]) == outputs(fresh, self.rows[:50])
         return fresh, order
 

@@ -18,7 +18,7 @@ from delible import audit, neural, report
 from delible.cli import app
 from delible.errors import DelibleError
 from delible.neural.job import Job
-from tests.store.support import customers, run_json
+from tests.store.support import customers, purchases, run_json
 from tests.test_docs import commands
 
 RECIPE = "from tests.neural.support import SMALL as recipe, points\ntrain, unseen = points(), points(seed=1)\n"
@@ -47,6 +47,8 @@ SESSION = [
         "rows all person-0004 -o rows.json",
     ),
     "fit customers.csv --id id --profiles profiles.csv --store named",
+    "fit purchases.csv --id id --item item --amount spend --store shelf",
+    *("show shelf", "recommend shelf -o next.csv"),
     f"neural train {NETWORK} -o a.safetensors",
     f"neural unlearn {REQUEST} --holdout mine.py:unseen -o b.safetensors",
     f"neural unlearn {REQUEST} --unseen mine.py:unseen -o b.safetensors --method shrink",
@@ -115,6 +117,7 @@ def keys(value, path):
 def json_keys():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         customers().to_csv("customers.csv", index=False)
+        purchases(1500, each=12).to_csv("purchases.csv", index=False)
         Path("profiles.csv").write_text("segment,spend\nlow,0\nhigh,200\n")
         Path("mine.py").write_text(RECIPE)
         for words in map(str.split, SESSION):

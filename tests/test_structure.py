@@ -16,7 +16,7 @@ LAYERS = [
     ["compute", "extras"],
     ["exact"],
     ["base", "readers"],
-    ["additive", "cluster", "forest", "linear", "sharded", "table", "audit", "evidence"],
+    ["additive", "cluster", "forest", "linear", "recommend", "sharded", "table", "audit", "evidence"],
     ["blend", "report"],
     ["store", "neural"],
     ["folder"],
@@ -100,6 +100,7 @@ def test_no_message_of_the_library_names_a_flag():
 
 def test_only_its_own_file_in_the_store_imports_a_family():
     families = {"additive": "additive", "blend": "blend", "cluster": "kmeans", "forest": "forest", "linear": "linear"}
+    families |= {"recommend": "recommender"}
     for path, source in sources("store").items():
         used = {name.split(".")[1] for name in modules_used(source)} & families.keys()
         assert all(path == f"store/models/{families[family]}.py" for family in used), path

@@ -39,6 +39,13 @@ def use_estimators():
                 loaded.add(X[:1], *([] if y is None else [y[:1]]), ids=["new"]).predict(X[:9])
 
 
+def use_recommenders():
+    items, ids = RANDOM.integers(30, size=(2, 300))
+    for amounts in (None, RANDOM.integers(-1, 3, 300)):
+        model = delible.Recommender().fit(items, ids=ids, amounts=amounts)
+        pickle.loads(pickle.dumps(model)).add([1], ids=["new"]).forget([1, 2])
+
+
 def use_stores():
     numbers = np.where(RANDOM.random((2, 3000)) < 0.1, np.nan, RANDOM.random((2, 3000)))
     table = {"id": np.arange(3000), "a": numbers[0], "b": numbers[1], "c": RANDOM.choice(["x", "y", "x;y"], 3000)}
@@ -48,6 +55,7 @@ def use_stores():
         {"target": "a", "options": {"n_estimators": 1}},
         {"target": "c", "algorithm": "linear"},
         {"target": "c", "algorithm": "linear", "memory": 1e-6},
+        {"item": "c", "amount": "a"},
     ]:
         with tempfile.TemporaryDirectory() as folder:
             delible.Store.create(folder, table, id="id", **settings).forget([0])
@@ -61,4 +69,5 @@ def use_in_other_ways():
     logging.disable()
     with warnings.catch_warnings(action="ignore"):
         use_estimators()
+        use_recommenders()
         use_stores()

@@ -15,7 +15,10 @@ from tests.folder.support import person
 from tests.service.support import TOKENS, bearer, running
 
 OPEN = {"GET /health", "POST /sign-in"}
-OF_PREDICT = {"POST /api/models/{name}/predict"}
+OF_PREDICT = {
+    "POST /api/models/{name}/predict",
+    *(f"{way} /api/models/{{name}}/recommendations" for way in ("GET", "POST")),
+}
 OF_READ = {
     *(f"GET /api/{path}" for path in ("requests", "requests/{request}", "requests/{request}/receipt", "status", "key")),
     *("POST /api/verify", "GET /metrics", "GET /openapi.json"),

@@ -44,6 +44,9 @@ class Family:
     def create(self, path, rows, **where):
         return Store.create(path, rows, id="id", **self.settings, **where)
 
+    def check_predictions(self, store, rows, stored):
+        assert (len(store.predict()), len(store.predict(rows[:2]))) == (stored, 2)
+
     @pytest.fixture
     def store(self, tmp_path):
         return self.create(tmp_path / "store", self.rows())
@@ -99,8 +102,8 @@ class Family:
             store.add(rows[before:after], readmit=True) if after > before else store.forget(rows["id"][after:before])
             assert_fresh(store, rows[:after])
             assert store.verify()
-            assert store.show()["rows"] == len(store.predict()) == after
-            assert len(store.predict(rows[:2])) == 2
+            assert store.show()["rows"] == after
+            self.check_predictions(store, rows, after)
             with store._opened() as (_, snapshot):
                 counts.append(len(snapshot.table.shards))
         assert counts == [4, 8, 4, 1, 1, 1, 4]

@@ -29,6 +29,14 @@ def customers(count=120, seed=0, first=0):
     )
 
 
+def purchases(count=120, seed=0, first=0, each=1):
+    """`each` rows in turn are one person's. People lean to the items of one parity, and a few rows are returns."""
+    random, people = np.random.default_rng(seed), np.arange(count) // each + first
+    items = 2 * (random.random(count) ** 2 * 20).astype(int) + (people + (random.random(count) < 0.1)) % 2
+    ids, spend = [f"person-{number:04}" for number in people], random.choice([2.5, 1, 1, -1], count)
+    return pd.DataFrame({"id": ids, "item": [f"{number:03}" for number in items], "spend": spend})
+
+
 def files(root):
     """Every file outside the log, as `diff -r -x log` sees them."""
     paths = {path.relative_to(root): path for path in Path(root).rglob("*")}

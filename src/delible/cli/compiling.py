@@ -67,6 +67,8 @@ def _use_everything() -> Iterator[str]:
     delible.KMeans(_CLUSTERS, max_iter=1, n_jobs=1).fit(many)
     for values in (many[:, 1:3], many[:, 1:3].astype(np.float32)):
         _use_estimator(delible.LogisticRegression(), (values, many[:, 0] < many[:, 1]), None)
+    delible.Recommender().fit(classes, ids=np.arange(_ROWS) // 2).forget(0)
+    yield "Recommender"
     for settings in _STORES:
         _use_store({"id": np.arange(_ROWS), "x0": rows[:, 0], "x1": rows[:, 1], "kind": classes}, settings)
     yield "Store"

@@ -20,16 +20,19 @@ def _settings(
     k: Annotated[int | None, Option("-k", metavar="N", help="The number of segments.")] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="Predict this column, in place of segments.")] = None,
     text: Annotated[str | None, Option(metavar="COLUMN", help="Free text, for --encoder. It is not stored.")] = None,
+    item: Annotated[str | None, Option(metavar="COLUMN", help="Recommend this column's items to people.")] = None,
+    amount: Annotated[str | None, Option(metavar="COLUMN", help="With --item: how much, negative if returned.")] = None,
     algorithm: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="kmeans (default), quantized or divide; forest (default), blend, additive, linear or lightgbm.",
+            help="kmeans (default), quantized or divide; forest (default), blend, additive, linear or lightgbm; "
+            "neighbours (default) or ridge.",
         ),
     ] = None,
     task: Annotated[str | None, Option(metavar="classification|regression", help="Default: by the target.")] = None,
     option: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="A setting of a model with a target. May be repeated.")
+        list[str] | None, Option(metavar="NAME=VALUE", help="A predictor's or recommender's setting. May be repeated.")
     ] = None,
     profiles: Annotated[Path | None, Option(metavar="FILE", help="Each segment's name and rough values.")] = None,
     log: Annotated[list[str] | None, Option(metavar="A,B", help="Use the logarithm of these columns.")] = None,
@@ -55,7 +58,7 @@ def _settings(
     settings |= {"columns": shared.names(columns), "exclude": shared.names(exclude), "log": shared.names(log)}
     settings |= {"id": id, "k": k, "algorithm": algorithm, "seed": seed, "max_iter": max_iter, "n_init": n_init}
     settings |= {"scale": scale, "profiles": profiles, "target": target, "task": task, "options": shared.pairs(option)}
-    return settings | {"like": like, "text": text}
+    return settings | {"like": like, "text": text, "item": item, "amount": amount}
 
 
 def _with_settings(command: Callable[..., Answer]) -> Any:
@@ -82,12 +85,13 @@ def fit(
     folder: Annotated[Path, Option("--store", metavar="DIR", help="A new or empty folder for the model and records.")],
     **options: Any,
 ) -> Answer:
-    """Fit segments or a predictor to a table, in a new store.
+    """Fit segments, a predictor or a recommender to a table, in a new store.
 
     \b
     Example:
       delible fit customers.csv --id customer_id -k 6 --store segments
       delible fit customers.csv --id customer_id --target churned --store churn
+      delible fit purchases.csv --id customer_id --item product --amount quantity --store shelf
     """
     made = store_class().create(folder, data, **options)
     return _described(made, context, made._skipped)

@@ -1,4 +1,4 @@
-"""The commands that use a store: `predict`, `rows`, `show`, `report` and `export`."""
+"""The commands that use a store: `predict`, `recommend`, `rows`, `show`, `report` and `export`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,6 +32,27 @@ def predict(
 
 
 @shared.on_store("scheduler")
+def recommend(
+    store: shared.StoreDir,
+    output: shared.TableFile,
+    ids: shared.Ids = None,
+    n: Annotated[int, Option("-n", metavar="N", help="The number of items for each person.")] = 10,
+    allow: Annotated[list[str] | None, Option(metavar="A,B", help="Choose only from these items.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these items out.")] = None,
+) -> Answer:
+    """Write a recommender's best items for some people, or for everyone.
+
+    Someone who is unknown or erased gets the popular items, and the column `basis` says so.
+
+    \b
+    Example:
+      delible recommend shelf C10002 -n 5 -o next.csv
+    """
+    rows = store.recommend(ids or None, n, output=output, allow=shared.names(allow), exclude=shared.names(exclude))
+    return _wrote(rows, output)
+
+
+@shared.on_store("scheduler")
 def rows(store: shared.StoresDir, output: shared.TableFile, ids: shared.Ids = None, by: shared.By = None) -> Answer:
     """Write the rows that a store holds of some people, or of everyone.
 
@@ -56,7 +77,7 @@ def show(
         Path | None, Option("--profiles", metavar="FILE", help="Write a draft of profiles for these segments.")
     ] = None,
 ) -> Answer:
-    """Describe the segments, or a predictor's quality and drivers, in the data's own units.
+    """Describe the segments, a predictor or a recommender, in the data's own units.
 
     \b
     Example:
@@ -106,4 +127,4 @@ def export(
     return {"output": str(output), "fingerprint": exported["fingerprint"]}, [f"Wrote {output}."]
 
 
-COMMANDS = [predict, rows, show, report, export]
+COMMANDS = [predict, recommend, rows, show, report, export]

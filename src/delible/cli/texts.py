@@ -7,12 +7,15 @@ from delible.cli.console import table
 from delible.messages import counted, quoted
 from delible.report.wording import (
     amount,
+    describe_catalogue,
     describe_driver,
     describe_entry,
     describe_quality,
     describe_trait,
+    describe_trial,
     feature_rows,
     people,
+    ranking_rows,
     segment_name,
     shortened,
 )
@@ -54,7 +57,23 @@ def _predictor(result: Result) -> Iterator[str]:
         yield from ["", *table([["Column", "Importance", "Mean prediction, at usual values"], *rows], right=(1,))]
 
 
+def _recommender(result: Result) -> Iterator[str]:
+    yield describe_catalogue(result)
+    if "quality" not in result:
+        yield "`delible show` tests it on people whom it did not train on, and lists some similar items."
+        return
+    yield describe_trial(result)
+    yield from ["", *table(ranking_rows(result), right=(1, 2, 3))] if result["quality"] else []
+    if rows := [
+        [shortened(one["item"]), f"{one['people']:,}", ", ".join(shortened(like["item"]) for like in one["similar"])]
+        for one in result["examples"]
+    ]:
+        yield from ["", *table([["Popular item", "People", "Most like it"], *rows], right=(1,))]
+
+
 def _model(result: Result) -> Iterable[str]:
+    if "item" in result:
+        return _recommender(result)
     return _segments(result) if "segments" in result else _predictor(result) if "target" in result else []
 
 
@@ -64,7 +83,7 @@ def fitted(result: Result) -> Iterator[str]:
         [
             shortened(name),
             kind,
-            len(result["means"][name]) if isinstance(result["means"][name], dict) else "",
+            len(result["means"][name]) if isinstance(result["means"].get(name), dict) else "",
             f"{blanks:,}",
         ]
         for (name, kind), blanks in zip(result["kinds"].items(), result["blanks"].values(), strict=True)

@@ -51,6 +51,7 @@ from delible.store.verbs.add import add
 from delible.store.verbs.export import export, load_export
 from delible.store.verbs.fit import Chosen, refit
 from delible.store.verbs.predict import predict_source, predict_stored
+from delible.store.verbs.recommend import recommend
 from delible.store.verbs.rows import stored_rows
 from delible.store.verbs.show import show
 from delible.store.verbs.update import update
@@ -72,6 +73,8 @@ _SETTINGS = (
     "task",
     "options",
     "text",
+    "item",
+    "amount",
 )
 
 
@@ -146,6 +149,8 @@ class Store(RegisterVerbs):
         text: str | None = None,
         encoder: PathLike | None = None,
         query: str | None = None,
+        item: str | None = None,
+        amount: str | None = None,
     ) -> Self:
         """Fit a model to a table, and keep the model and its records in a new or empty folder.
 
@@ -161,7 +166,7 @@ class Store(RegisterVerbs):
             The number of segments.
         algorithm : str, default=None
             "kmeans" (the default), "quantized" or "divide". With a target, "forest" (the default), "blend",
-            "additive", "linear" or "lightgbm".
+            "additive", "linear" or "lightgbm". With an item, "neighbours" (the default) or "ridge".
         seed : int, default=0
         max_iter : int, default=300
         scale : "standard", "minmax" or "none", default="standard"
@@ -188,13 +193,16 @@ class Store(RegisterVerbs):
         task : "classification" or "regression", default=None
             By default a target of two values or of text is a classification.
         options : dict
-            The settings of a model with a target, such as `{"n_estimators": 50}`.
+            The settings of a model with a target or an item, such as `{"n_estimators": 50}`.
         text, encoder : str
             A column of free text, and the name or folder of the Hugging Face model that makes features of it. The store
             keeps those, and not the text. With a target, the algorithm is then "linear" by default. The other verbs
             that take data take `encoder` too, for a copy of the same model in another place.
         query : str
             The SELECT that reads a database. Each verb that takes data or a file of ids takes one.
+        item, amount : str
+            For a recommender: the column that says what each row is of, and one that says how much. A person has an
+            item if their amounts for it add up to more than 0. No other column is kept.
         """
         given, store = _given(locals()), cls(path, scheduler=scheduler, memory=memory)
         StoreFolder(store.path).refuse_occupied()
@@ -233,6 +241,8 @@ class Store(RegisterVerbs):
         text: str | None = None,
         encoder: PathLike | None = None,
         query: str | None = None,
+        item: str | None = None,
+        amount: str | None = None,
     ) -> dict[str, Any]:
         """Fit again with other settings or data, all or nothing, under the same log and key. The barred are left out.
 
@@ -423,6 +433,22 @@ class Store(RegisterVerbs):
                 with self._folder() as folder:
                     guard = reduce(Guard.plus, guard.watches, folder.whole().guard(predictor.schema.id))
             return predict_source(predictor, source, guard, skip_erased, resources).deliver(output)
+
+    def recommend(
+        self, ids: Any = None, n: int = 10, *, output: PathLike | None = None, allow: Any = None, exclude: Any = None
+    ) -> Any:
+        """A recommender's best `n` items for these people, or for everyone. It returns what `predict` does.
+
+        Each row has the id, the `rank` from 1, the `item`, its `score` and its `basis`. That is "history", or "popular"
+        for someone who is unknown or erased, and where a list would be short. `allow` lists the only items to choose
+        from, and `exclude` some to leave out.
+        """
+        check_output(output, table=True)
+        wanted = None if ids is None else tidy_ids(ids)
+        if os.path.isfile(self.path):
+            raise InputError("An export knows nobody's items. Give their rows to `predict`.")
+        with self._opened() as (transaction, snapshot):
+            return recommend(snapshot, wanted, n, allow, exclude, transaction.resources).deliver(output)
 
     def rows(self, ids: Any = None, *, output: PathLike | None = None, by: str | None = None) -> Any:
         """The stored rows of these people, or of everyone. It returns what `predict` does.

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from delible.compute.executors import Threads
-from delible.errors import DelibleError, InputError, StoreError, damaged
+from delible.errors import DamagedStoreError, DelibleError, InputError, StoreError, damaged
 from delible.evidence.entries import entry_path, read_entry
 from delible.evidence.guard import Guard
 from delible.evidence.log import HEAD
@@ -25,6 +25,7 @@ from delible.store.files.opened import OpenStore, Served, start_of
 from delible.store.records.source import Source
 from delible.store.records.table import Resources
 from delible.store.verbs.predict import predict_rows
+from delible.store.verbs.recommend import recommend_now
 
 _READING, _ENCODERS = Reading(), encoders()
 
@@ -33,10 +34,22 @@ class View(NamedTuple):
     served: Served
     guard: Guard
     resources: Resources
+    store: OpenStore
 
     def predict(self, rows: list[dict[str, Any]]) -> list[dict[str, Any] | None]:
         source = Source(rows, None, False, _READING, encoders=_ENCODERS)
         return predict_rows(self.served.predictor, source, self.guard, self.resources)
+
+    def recommend(self, ids: list[str] | None, n: int, allow: Any = None, exclude: Any = None) -> list[dict[str, Any]]:
+        """A change may delete a person's shard before it is read. Then the newer state answers."""
+        served = self.served
+        while True:
+            try:
+                return recommend_now(served, ids, self.guard, n, allow, exclude, self.resources)
+            except DamagedStoreError:
+                if (newer := self.store.current(self.resources)) is served:
+                    raise
+                served = newer
 
 
 class _Seen(NamedTuple):
@@ -97,16 +110,16 @@ class Views:
             served, register = store.current(self._resources), self._glance(head)
             if register.standing(served.mark) != "current":
                 raise damaged(store.root, "has not followed its register, so it may hold erased people")
-            return _Seen(store, head, served.stamp, self._view(name, served, register))
+            return _Seen(store, head, served.stamp, self._view(name, store, served, register))
         except (DelibleError, OSError) as error:
             fault = error if isinstance(error, StoreError) else StoreError(str(error))
             return _Seen(store, head, store.stamp(), type(fault)(fault.marked, fault.code))
 
-    def _view(self, name: str, served: Served, register: Register) -> View:
+    def _view(self, name: str, store: OpenStore, served: Served, register: Register) -> View:
         if name in self.in_use:
             served.predictor  # noqa: B018
         guard = reduce(Guard.plus, served.guard().watches, register.guard(served.snapshot.settings.schema.id))
-        return View(served, guard, self._resources)
+        return View(served, guard, self._resources, store)
 
     def head(self) -> bytes:
         """It differs after any entry in the register."""
@@ -138,7 +151,7 @@ class Views:
             with suppress(DelibleError, OSError):
                 head, served = self.head(), old.store.current(self._resources)
                 register = self._glance(head)
-                view = self._view(name, served, register)
+                view = self._view(name, old.store, served, register)
                 if served.mark and seems_current(register.root, served.mark):
                     self._seen[name] = _Seen(old.store, head, served.stamp, view)
                     return view

@@ -10,16 +10,16 @@ from delible.readers.chunk import Chunk
 ROUNDED = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
 
 
-def read_ids(chunk: Chunk, name: str) -> pa.Array:
-    """The ids as text, and null where they are blank. They never pass through a float."""
+def read_ids(chunk: Chunk, name: str, noun: str = "id") -> pa.Array:
+    """The ids as text, and null where they are blank. They never pass through a float. Nor do items."""
     cells = chunk.cells(name)
     if doubt := chunk.doubts.ids.get(chunk.header.require(name)):
         raise InputError(doubt)
     type_ = cells.values.type
     if cells.typed and not pa.types.is_integer(type_) and not (pa.types.is_decimal(type_) and type_.scale == 0):
-        why = ": a float can round one person's id to another's" * pa.types.is_floating(type_)
+        why = f": a float can round one person's {noun} to another's" * pa.types.is_floating(type_)
         raise InputError(
-            f"The ids in column {quoted(name)} of {chunk.header.source} are of type {type_}, and must be text, "
+            f"The {noun}s in column {quoted(name)} of {chunk.header.source} are of type {type_}, and must be text, "
             f"integers or UUIDs. Read them from their source as text{why}."
         )
     ids = cells.ids
@@ -27,7 +27,7 @@ def read_ids(chunk: Chunk, name: str) -> pa.Array:
         rounded = pc.match_substring_regex(ids, ROUNDED)
         if pc.any(rounded).as_py():
             raise InputError(
-                f"{chunk.where(rounded)}: the id was saved as a rounded number, like 1.2E+15, so it may be another "
-                "person's. Export the ids from their source as text."
+                f"{chunk.where(rounded)}: the {noun} was saved as a rounded number, like 1.2E+15, so it may be another "
+                f"person's. Export the {noun}s from their source as text."
             )
     return ids

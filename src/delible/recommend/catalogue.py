@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from delible.base.directory import Directory, look_up, new_directory, read_ids, text_size, write_ids
-from delible.exact.ids import TEXT, id_buffers
+from delible.checks import check_count
+from delible.exact.ids import TEXT, id_buffers, id_list
+from delible.recommend.limits import ITEMS
 from delible.recommend.settings import RecommenderSettings
 
 Arrays = Mapping[str, np.ndarray]
+#: Why an item is recommended, by whether it comes from what the person has.
+BASES = ("popular", "history")
 
 
 class Scored(NamedTuple):
@@ -23,9 +27,23 @@ class Scored(NamedTuple):
 class Ranked(NamedTuple):
     """Best first. The first `personal` come from what the person has, and the rest are popular."""
 
-    codes: np.ndarray
-    scores: np.ndarray
+    scored: Scored
     personal: int
+
+
+class Wanted(NamedTuple):
+    """How many items to recommend, the only ones to choose from, and those to leave out."""
+
+    n: int = 10
+    allow: list[str] | None = None
+    exclude: list[str] | None = None
+
+    @classmethod
+    def of(cls, n: Any, allow: Any, exclude: Any) -> "Wanted":
+        check_count("n", n)
+        return cls(
+            min(int(n), ITEMS), *(None if items is None else id_list(items, "item") for items in (allow, exclude))
+        )
 
 
 def directory_of(names: pa.Array) -> Directory:
@@ -39,6 +57,12 @@ def place_in(directory: Directory, used: int, text: str) -> int | None:
     """Among distinct texts. The first call links the directory's chains, and later ones only read."""
     found = np.zeros(2, np.uint32)
     return int(found[0]) if look_up(directory, used, text.encode("utf-8", "surrogatepass"), found, 0) else None
+
+
+def name_arrays(names: pa.Array) -> dict[str, np.ndarray]:
+    """As a result holds them. They must not be a slice of others."""
+    text, offsets = id_buffers(names)
+    return {"text": text[: offsets[-1]].copy(), "offsets": offsets.copy()}
 
 
 def names_in(result: Arrays) -> pa.Array:
@@ -85,6 +109,10 @@ class Catalogue(ABC):
     def scores(self, baskets: Sequence[np.ndarray]) -> Iterator[Scored]:
         """For each array of distinct codes in order, the items that score over 0."""
 
+    def like(self, code: int) -> Scored:
+        """The items that go with one."""
+        return next(self.scores([np.array([code])]))
+
     @abstractmethod
     def memos(self) -> Arrays:
         """The method's part of the result, with the items numbered as in `offered`."""
@@ -102,9 +130,9 @@ class Catalogue(ABC):
         return loaded
 
     def result(self) -> dict[str, np.ndarray]:
-        text, offsets = id_buffers(self.named(offered := self.offered()))
-        own = {"text": text[: offsets[-1]].copy(), "offsets": offsets.copy(), "people": np.array([self.people], np.int64)}
-        return own | {"holders": self.holders[offered], **self.memos()}
+        offered = self.offered()
+        counts = {"people": np.array([self.people], np.int64), "holders": self.holders[offered]}
+        return {**name_arrays(self.named(offered)), **counts, **self.memos()}
 
     def offered(self) -> np.ndarray:
         """The codes of the items that someone has."""
@@ -117,6 +145,9 @@ class Catalogue(ABC):
     def named(self, codes: np.ndarray) -> pa.Array:
         return read_ids(self.names, len(self.holders), codes)
 
+    def pairs(self, scored: Scored) -> list[tuple[str, float]]:
+        return list(zip(self.named(scored.codes).to_pylist(), scored.scores.tolist(), strict=True))
+
     def codes(self, names: Iterable[str]) -> np.ndarray:
         """Each item's code, or −1 if nobody has it."""
         codes = (place_in(self.names, len(self.holders), name) for name in names)
@@ -127,11 +158,11 @@ class Catalogue(ABC):
         codes = np.unique(self.codes(names))
         return codes[codes >= 0]
 
-    def allowed(self, allow: Iterable[str] | None = None, exclude: Iterable[str] | None = None) -> np.ndarray:
+    def allowed(self, wanted: Wanted) -> np.ndarray:
         """A mask by code."""
-        mask = self.holders > 0 if allow is None else np.zeros(len(self.holders), np.bool_)
-        mask[self.known(allow or ())] = True
-        mask[self.known(exclude or ())] = False
+        mask = self.holders > 0 if wanted.allow is None else np.zeros(len(self.holders), np.bool_)
+        mask[self.known(wanted.allow or ())] = True
+        mask[self.known(wanted.exclude or ())] = False
         return mask
 
     def popular(self, count: int, allowed: np.ndarray) -> Scored:
@@ -139,20 +170,25 @@ class Catalogue(ABC):
         codes = allowed.nonzero()[0]
         return best(Scored(codes, self.holders[codes] / self.people), count)
 
-    def rank(self, baskets: Sequence[np.ndarray], count: int, allowed: np.ndarray, fill: bool = True) -> list[Ranked]:
+    def similar(self, code: int, count: int, allowed: np.ndarray) -> Scored:
+        codes, scores = self.like(code)
+        wanted = allowed[codes] & (codes != code)
+        return best(Scored(codes[wanted], scores[wanted]), count)
+
+    def rank(self, baskets: Sequence[np.ndarray], count: int, allowed: np.ndarray) -> list[Ranked]:
         """For each basket, the best of the allowed items that are not in it.
 
-        Popular items `fill` a short list. After personal ones they score 1 less, so that the scores keep falling.
+        Popular items fill a short list. After personal ones they score 1 less, so that the scores keep falling.
         """
         ranked, popular, free = [], None, allowed.copy()
         for basket, (codes, scores) in zip(baskets, self.scores(baskets), strict=True):
             free[basket] = False
             codes, scores = best(Scored(codes[free[codes]], scores[free[codes]]), count)
             free[basket] = allowed[basket]
-            if (personal := len(codes)) < count and fill:
+            if (personal := len(codes)) < count:
                 popular = popular or self.popular(count + max(map(len, baskets)), allowed)
                 more = np.isin(popular.codes, np.append(basket, codes), invert=True).nonzero()[0][: count - personal]
                 codes = np.append(codes, popular.codes[more])
                 scores = np.append(scores, popular.scores[more] - (personal > 0))
-            ranked.append(Ranked(codes, scores, personal))
+            ranked.append(Ranked(Scored(codes, scores), personal))
         return ranked

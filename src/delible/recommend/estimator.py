@@ -1,19 +1,18 @@
 """`Recommender`. It validates; a `RecommenderModel` does the work."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from delible.base.estimator import ExactEstimator
 from delible.base.inputs import checked_jobs
-from delible.checks import check_count
 from delible.errors import InputError
 from delible.exact.ids import id_list
 from delible.messages import quoted
 from delible.recommend.baskets import items_of
-from delible.recommend.catalogue import Catalogue, Ranked
-from delible.recommend.inputs import batch_of, item_list
+from delible.recommend.catalogue import BASES, Wanted
+from delible.recommend.inputs import batch_of
 from delible.recommend.model import RecommenderModel, RecommenderState
 from delible.recommend.records import BasketRecords
 from delible.recommend.settings import RecommenderSettings
@@ -37,7 +36,7 @@ class Recommender(ExactEstimator):
     method : "neighbours" or "ridge", default="neighbours"
         "neighbours" keeps for each item a list of the most similar, by cosine. "ridge" is more accurate, but makes
         several passes over all the records for each person whom it is asked about.
-    n_neighbours : int, default=50
+    n_neighbours : int, default=25
         The length of those lists.
     alpha : float, default=100
         The ridge's penalty.
@@ -101,36 +100,42 @@ class Recommender(ExactEstimator):
         allow, exclude : iterable of items, default=None
             The only items to choose from, and items to leave out. Unknown ones are ignored.
         """
-        check_count("n", n)
-        people, allow, exclude = id_list(ids), item_list(allow), item_list(exclude)
+        people, nothing = id_list(ids), np.zeros(0, np.int32)
 
-        def recommended(records: BasketRecords, state: RecommenderState) -> list[Recommendations]:
-            slots, nothing = map(records.slot_of, people), np.zeros(0, np.int32)
-            baskets = [nothing if slot is None else items_of(state.held, slot) for slot in slots]
-            return _listed(state.catalogue, state.catalogue.rank(baskets, n, state.catalogue.allowed(allow, exclude)))
+        def baskets(records: BasketRecords, state: RecommenderState) -> list[np.ndarray]:
+            return [nothing if slot is None else items_of(state.held, slot) for slot in map(records.slot_of, people)]
 
-        lists = self._read(recommended)
+        lists = self._recommended(baskets, Wanted.of(n, allow, exclude))
         return lists[0] if isinstance(ids, str) or not np.iterable(ids) else lists
 
     def recommend_for(self, items: Any, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Recommendations:
         """As `recommend`, for someone who has these items. Unknown ones are ignored."""
-        return self._for_items(id_list(items, "item"), n, allow, exclude, is_basket=True)
+        names = id_list(items, "item")
+        return self._recommended(lambda _, state: [state.catalogue.known(names)], Wanted.of(n, allow, exclude))[0]
 
-    def similar_items(self, item: Any, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Recommendations:
-        """Up to `n` items that go with this one, which someone must have. With neighbours, a score is their cosine."""
-        return self._for_items(id_list([item], "item"), n, allow, exclude, is_basket=False)
-
-    def _for_items(self, items: list[str], n: int, allow: Any, exclude: Any, is_basket: bool) -> Recommendations:
-        check_count("n", n)
-        allow, exclude = item_list(allow), item_list(exclude)
-
-        def recommended(_: BasketRecords, state: RecommenderState) -> Recommendations:
-            catalogue = state.catalogue
-            if not len(basket := catalogue.known(items)) and not is_basket:
-                raise InputError(f"Nobody has the item {quoted(items[0])}. Items are compared as text.", "unknown_item")
-            return _listed(catalogue, catalogue.rank([basket], n, catalogue.allowed(allow, exclude), is_basket))[0]
+    def _recommended(self, baskets: Callable[[Any, Any], list[np.ndarray]], wanted: Wanted) -> list[Recommendations]:
+        def recommended(records: BasketRecords, state: RecommenderState) -> list[Recommendations]:
+            catalogue, lists = state.catalogue, []
+            for scored, personal in catalogue.rank(baskets(records, state), wanted.n, catalogue.allowed(wanted)):
+                lists.append(Recommendations(catalogue.pairs(scored)))
+                lists[-1].basis = BASES[personal > 0]
+            return lists
 
         return self._read(recommended)
+
+    def similar_items(
+        self, item: Any, n: int = 10, *, allow: Any = None, exclude: Any = None
+    ) -> list[tuple[str, float]]:
+        """Up to `n` items that go with this one, which someone must have. With neighbours, a score is their cosine."""
+        (name,), wanted = id_list([item], "item"), Wanted.of(n, allow, exclude)
+
+        def similar(_: BasketRecords, state: RecommenderState) -> list[tuple[str, float]]:
+            catalogue = state.catalogue
+            if (code := catalogue.codes([name])[0]) < 0:
+                raise InputError(f"Nobody has the item {quoted(name)}. Items are compared as text.", "unknown_item")
+            return catalogue.pairs(catalogue.similar(code, wanted.n, catalogue.allowed(wanted)))
+
+        return self._read(similar)
 
     @property
     def ids_(self) -> np.ndarray:
@@ -145,11 +150,3 @@ class Recommender(ExactEstimator):
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name != "items_"]
-
-
-def _listed(catalogue: Catalogue, ranked: Iterable[Ranked]) -> list[Recommendations]:
-    lists = []
-    for codes, scores, personal in ranked:
-        lists.append(Recommendations(zip(catalogue.named(codes).to_pylist(), scores.tolist(), strict=True)))
-        lists[-1].basis = "history" if personal else "popular"
-    return lists

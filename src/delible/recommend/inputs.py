@@ -9,7 +9,7 @@ from scipy import sparse
 
 from delible.base.records import Batch
 from delible.errors import InputError
-from delible.exact.ids import TEXT, id_array, id_list
+from delible.exact.ids import TEXT, id_array
 from delible.exact.sums import LARGEST
 from delible.messages import listed, quoted
 from delible.readers.arrays import usable
@@ -23,16 +23,14 @@ def batch_of(items: Any, ids: Any, amounts: Any) -> Batch:
     if hasattr(items, "columns"):
         items, ids, amounts = _columns(items, ids, amounts)
     if ids is None:
-        raise InputError("Give ids, which say whose each item is. Only a sparse matrix, with a row a person, needs none.")
+        raise InputError(
+            "Give ids, which say whose each item is. Only a sparse matrix, with a row a person, needs none."
+        )
     limits.check_rows(len(items) if hasattr(items, "__len__") else 0)
     items, ids = _coded(items, "item"), _coded(ids, "id")
     if len(ids) != len(items):
         raise InputError(f"There are {len(ids):,} ids for {len(items):,} items. Give one id for each.")
     return grouped(ids, items, _checked_amounts(amounts, len(items)))
-
-
-def item_list(items: Any) -> list[str] | None:
-    return None if items is None else id_list(items, "item")
 
 
 def _columns(frame: Any, ids: Any, amounts: Any) -> tuple[Any, Any, Any]:
@@ -43,8 +41,8 @@ def _columns(frame: Any, ids: Any, amounts: Any) -> tuple[Any, Any, Any]:
         raise InputError(f"The frame has no column {quoted(missing[0])}. Its columns are {listed(names, 30)}.")
     if len(others := [name for name in names if name not in named]) != 1:
         raise InputError(
-            f"The frame must have one column of items besides those that ids and amounts name, and has {len(others):,}. "
-            "Select its columns first."
+            f"The frame must have one column of items besides those that ids and amounts name, and has "
+            f"{len(others):,}. Select its columns first."
         )
     return frame[others[0]], *(frame[one] if isinstance(one, str) else one for one in (ids, amounts))
 
@@ -54,12 +52,22 @@ def _of_matrix(matrix: Any, ids: Any, amounts: Any) -> Batch:
         raise InputError("A sparse matrix has a row for each person and a column for each item, and holds the amounts.")
     limits.check_rows(matrix.nnz)
     cells = matrix.tocoo(copy=False)
-    people = cells.row
+    people, items = map(_numbered, cells.coords, cells.shape)
     if ids is not None:
         if len(named := _coded(ids, "id")) != matrix.shape[0]:
             raise InputError(f"There are {len(named):,} ids for the matrix's {matrix.shape[0]:,} rows.")
-        people = named.take(people)
-    return grouped(_coded(people, "id"), _coded(cells.col, "item"), _checked_amounts(cells.data, len(cells.data)))
+        people = _coded(named.take(people.dictionary.cast(pa.int64())), "id").take(people.indices)
+    return grouped(people, items, _checked_amounts(cells.data, len(cells.data)))
+
+
+def _numbered(numbers: np.ndarray, size: int) -> pa.DictionaryArray:
+    """As `_coded`, for numbers under `size`. It is quicker, and they come in their own order."""
+    if size > 8 * len(numbers):
+        return _coded(numbers, "number")
+    is_used = np.zeros(size, np.bool_)
+    is_used[numbers] = True
+    places = numbers.astype(np.int32, copy=False) if is_used.all() else (is_used.cumsum(dtype=np.int32) - 1)[numbers]
+    return pa.DictionaryArray.from_arrays(places, id_array(is_used.nonzero()[0]))
 
 
 def _coded(values: Any, noun: str) -> pa.DictionaryArray:

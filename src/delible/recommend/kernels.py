@@ -4,11 +4,12 @@ In the list of item i, another item j ranks by c² / r, where c people have both
 to its first `STEP_BITS` bits. That is the order of the cosines, within 1.6%. With the whole number, each erasure of a
 popular item's holder would move it in every list; cut, it moves at few of them.
 
-A *rank* is one integer: the first 42 bits of that float, and then the code's bits inverted, so that the lesser code wins
-a tie. A list is sorted by falling rank, and ends in zeros if too few items meet its own.
+A *rank* is one integer: the first 43 bits of that float64, and then the code's bits inverted, so that the lesser code
+wins a tie. A list is sorted by falling rank, and ends in zeros if too few items meet its own.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from delible.compute.simd import as_bits, prefetch
 
 STEP_BITS = 6
 CODE = 2**21 - 1
+_whole = cast(Callable[[Any], int], np.int64)
 
 
 class Lists(NamedTuple):
@@ -52,20 +54,18 @@ def _other(rank: int) -> int:
 def _count(lists: Lists, scratch: Scratch, item: int) -> int:
     """Tally the people whom each other item shares with this one, and list those items. Returns their number."""
     starts, items, people, tally, met = lists.starts, lists.items, lists.people, scratch.tally, scratch.met
-    first, found = np.int64(lists.firsts[item]), np.uint64(0)
-    stop = first + lists.listed[item]
+    first, last, found = _whole(lists.firsts[item]), len(people) - 1, np.uint64(0)
     tally[item] = 1  # so that it is not listed
-    for at in range(first, stop):
-        prefetch(starts, np.int64(people[min(at + 8, stop - 1)]))
-        ahead = np.int64(starts[people[min(at + 4, stop - 1)]])
-        prefetch(items, ahead)
-        prefetch(items, ahead + 16)
+    for at in range(first, first + lists.listed[item]):
+        prefetch(starts, _whole(people[min(at + 12, last)]))  # in a large set, waiting for baskets is half the time
+        for line in range(4):
+            prefetch(items, _whole(starts[people[min(at + 5, last)]]) + 16 * line)
         for other in items[starts[people[at]] : starts[people[at] + 1]]:
             count = tally[other]
             met[found], tally[other] = other, count + 1
             found += np.uint64(count == 0)
     tally[item] = met[found] = 0
-    return np.int64(found)
+    return _whole(found)
 
 
 @inline
@@ -80,31 +80,24 @@ def _float_up(lists: Lists, item: int, at: int, rank: int, count: int) -> None:
 
 @helper
 def _relist(lists: Lists, scratch: Scratch, item: int, found: int) -> None:
-    """Make its list from the tally."""
-    ranks, last, filled = lists.ranks[item], lists.ranks.shape[1] - 1, np.int64(0)
+    """Make its list from the tally, which is left empty."""
+    ranks, last, filled = lists.ranks[item], lists.ranks.shape[1] - 1, _whole(0)
     for at in range(last + 1):
         ranks[at] = lists.counts[item, at] = 0
-    for other in scratch.met[:found]:
-        count = np.int64(scratch.tally[other])
-        rank = _rank(lists, count, np.int64(other))
+    for at in range(found):
+        other = scratch.met[at]
+        count = _whole(scratch.tally[other])
+        scratch.met[at] = scratch.tally[other] = 0
+        rank = _rank(lists, count, _whole(other))
         if rank > ranks[last]:
             _float_up(lists, item, min(filled, last), rank, count)
             filled += 1
 
 
-@inline
-def _clear(scratch: Scratch, found: int) -> None:
-    for at in range(found):
-        scratch.tally[scratch.met[at]] = 0
-        scratch.met[at] = 0
-
-
 @pinned
 def make_lists(lists: Lists, scratch: Scratch, first: int, stride: int) -> None:
     for item in range(first, len(lists.steps), stride):
-        found = _count(lists, scratch, item)
-        _relist(lists, scratch, item, found)
-        _clear(scratch, found)
+        _relist(lists, scratch, item, _count(lists, scratch, item))
 
 
 @inline
@@ -113,7 +106,7 @@ def _take_away(lists: Lists, item: int, marks: np.ndarray) -> bool:
     ranks, counts = lists.ranks[item], lists.counts[item]
     floor = ranks[len(ranks) - 1]
     for at in range(len(ranks)):
-        rank, count = ranks[at], np.int64(counts[at])
+        rank, count = ranks[at], _whole(counts[at])
         if rank and marks[_other(rank)]:
             count -= 1
             rank = _rank(lists, count, _other(rank)) if count else 0
@@ -138,19 +131,19 @@ def erase_people(
 ) -> None:
     """`theirs` are the distinct items that the people had, and `steps` those items' new r.
 
-    Counts fall only in the lists of their items, and such a list is counted again only if its last rank falls. Then each
-    item whose r falls is counted, and offered to the lists of all that it meets.
+    Counts fall only in the lists of their items, and such a list is counted again only if its last rank falls. Then
+    each item whose r falls is counted, and offered to the lists of all that it meets.
     """
     for person in people:
         own = lists.items[lists.starts[person] : lists.starts[person + 1]]
         for item in own:
             scratch.tally[item] = 1
         for item in own:
-            scratch.stale[item] |= _take_away(lists, np.int64(item), scratch.tally)
+            scratch.stale[item] |= _take_away(lists, _whole(item), scratch.tally)
         for item in own:
             scratch.tally[item] = 0
     for at in range(len(theirs)):
-        item = np.int64(theirs[at])
+        item = _whole(theirs[at])
         is_stale, scratch.stale[item] = scratch.stale[item], 0
         holders, kept = lists.people[lists.firsts[item] : lists.firsts[item] + lists.listed[item]], 0
         for place in range(len(holders)):
@@ -160,8 +153,6 @@ def erase_people(
         has_risen, lists.listed[item], lists.steps[item] = steps[at] != lists.steps[item], kept, steps[at]
         if is_stale or has_risen:
             found = _count(lists, scratch, item)
-            if is_stale:
-                _relist(lists, scratch, item, found)
             for other in scratch.met[: found * has_risen]:
-                _offer(lists, np.int64(other), item, np.int64(scratch.tally[other]))
-            _clear(scratch, found)
+                _offer(lists, _whole(other), item, _whole(scratch.tally[other]))
+            _relist(lists, scratch, item, found)

@@ -40,8 +40,8 @@ def check_batch(batch: Batch, method: str) -> None:
 def _fault(batch: Batch, sizes: np.ndarray, method: str) -> str | None:
     if sizes.max(initial=0) > ONE_PERSONS_ITEMS:
         return (
-            f"The id {quoted(batch.ids[sizes.argmax()].as_py())} has {sizes.max():,} different items, and the limit for "
-            f"one person is {ONE_PERSONS_ITEMS:,}. If it is a shared or a guest account, leave it out."
+            f"The id {quoted(batch.ids[sizes.argmax()].as_py())} has {sizes.max():,} different items, and the limit "
+            f"for one person is {ONE_PERSONS_ITEMS:,}. If it is a shared or a guest account, leave it out."
         )
     if method == "neighbours" and (meetings := int(np.square(sizes, dtype=np.int64).sum())) > MEETINGS:
         return (

@@ -1,4 +1,8 @@
-"""Item neighbours: each item keeps a list of those most like it, and a basket adds up the cosines in its items' lists."""
+"""Item neighbours: each item keeps a list of those most like it, and a basket's items vote for theirs.
+
+A vote is the two items' cosine, times the share of the voter's holders who have the other. Against the cosine alone,
+that ranked hidden items better on both of the benchmark's sets.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +25,8 @@ class Neighbours(Catalogue):
         self._ranks, self._counts = np.zeros(shape, np.int64), np.zeros(shape, np.int32)
         index = held.indptr, held.indices, by_item.indptr, self.holders.copy(), by_item.indices
         # The kernels are faster with indices that cannot be negative.
-        self._lists = Lists(*(one.view(np.uint32) for one in index), _steps(self.holders), self._ranks, self._counts)
+        unsigned = [one.view(np.uint32) for one in index]
+        self._lists = Lists._make([*unsigned, _steps(self.holders), self._ranks, self._counts])
         self._scratch = self._new_scratch()
         if memos is None:
             parts = len(split(held.nnz, 0, threads))
@@ -49,19 +54,27 @@ class Neighbours(Catalogue):
 
     def scores(self, baskets: Sequence[np.ndarray]) -> Iterator[Scored]:
         for basket in baskets:
-            rows, places = self._counts[basket].nonzero()
-            items = basket[rows]
-            others, counts = ~self._ranks[items, places] & CODE, self._counts[items, places].astype(np.float64)
-            # Equal ratios make equal cosines, and `bincount` adds them in the order of the basket's codes.
-            cosines = np.sqrt(counts * counts / (self.holders[items].astype(np.float64) * self.holders[others]))
-            codes, sums = np.unique(others, return_inverse=True)
-            yield Scored(codes, np.bincount(sums, cosines).astype(np.float64, copy=False))
+            others, cosines, shares = self._listed(basket)
+            codes, places = np.unique(others, return_inverse=True)
+            # They are added one by one, in the order of the basket.
+            yield Scored(codes, np.bincount(places, cosines * shares).astype(np.float64, copy=False))
+
+    def like(self, code: int) -> Scored:
+        return Scored(*self._listed(np.array([code]))[:2])
+
+    def _listed(self, basket: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each entry of these items' lists: the other item, the cosine and the share. Equal ratios are equal floats."""
+        rows, places = self._counts[basket].nonzero()
+        items = basket[rows]
+        others, counts = ~self._ranks[items, places] & CODE, self._counts[items, places].astype(np.float64)
+        holders = self.holders[items].astype(np.float64)
+        return others, np.sqrt(counts * counts / (holders * self.holders[others])), counts / holders
 
 
 def _steps(holders: np.ndarray) -> np.ndarray:
     """Each number cut to its first bits, as a float."""
     shift = np.maximum(np.frexp(holders)[1] - STEP_BITS, 0)
-    return (holders >> shift << shift).astype(np.float64)
+    return (holders >> shift << shift).astype(np.float32)
 
 
 def _ranks(others: np.ndarray, counts: np.ndarray, steps: np.ndarray) -> np.ndarray:

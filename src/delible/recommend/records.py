@@ -37,7 +37,10 @@ class BasketRecords(Records):
         return False
 
     def write(self, first: int, batch: Batch) -> None:
-        self.baskets = Baskets([], *(None if one is None else np.array(one) for one in batch.values[1:]))
+        """A batch is made for one model, so its arrays are taken over, and no copy is left unwiped."""
+        self.baskets = Baskets._make(
+            [[], *(one if one is None else np.require(one, None, "W") for one in batch.values[1:])]
+        )
         self.sizes[:] = np.diff(self.baskets.starts)
         np.add.at(self.uses, self.baskets.items, np.int32(1))
 

@@ -14,7 +14,7 @@ _MOST_NEIGHBOURS = 1_000
 @dataclass(frozen=True)
 class RecommenderSettings:
     method: str = "neighbours"
-    n_neighbours: int = 50
+    n_neighbours: int = 25
     alpha: float = 100.0
 
     def __post_init__(self) -> None:

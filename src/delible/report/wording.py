@@ -110,6 +110,30 @@ def describe_quality(shown: Result) -> list[str]:
     return [result, method]
 
 
+def describe_catalogue(shown: Result) -> str:
+    items, pairs = counted(shown["items"], "item"), counted(shown["pairs"], "pair")
+    rare = f" Items that under 5 people have ({shown['rare_items']:,}) are not named here." * bool(shown["rare_items"])
+    return f"A recommender of {items}, from {pairs} of a person and an item.{rare}"
+
+
+def describe_trial(shown: Result) -> str:
+    if not (quality := shown["quality"]):
+        return "Too few people have 5 or more items to test the model on people whom it did not train on."
+    return (
+        f"A trial model with the same settings was fitted on {people(quality['trained_subjects'])}, and had to find a "
+        f"hidden fifth of the items of {quality['subjects']:,} others."
+    )
+
+
+def ranking_rows(shown: Result) -> list[list[str]]:
+    """With a header."""
+    figures = {shown["algorithm"]: shown["quality"], "popular items": shown["quality"]["baseline"]}
+    rows = [
+        [name, f"{one['recall']:.3f}", f"{one['ndcg']:.3f}", f"{one['coverage']:.1%}"] for name, one in figures.items()
+    ]
+    return [["Ranking", "Recall@20", "NDCG@10", "Coverage"], *rows]
+
+
 def driver_values(driver: Result) -> list[str]:
     if driver["kind"] == "boolean":
         return ["yes" if value else "no" for value in driver["values"]]

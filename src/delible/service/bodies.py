@@ -60,6 +60,13 @@ class Rows(Body):
     )
 
 
+class People(Body):
+    ids: list[Id] = Field(min_length=1, max_length=limits.PEOPLE)
+    n: int = Field(10, ge=1, le=limits.RECOMMENDED)
+    allow: list[str | int] | None = Field(None, description="The only items to choose from.")
+    exclude: list[str | int] | None = Field(None, description="Items to leave out.")
+
+
 Parsed = TypeVar("Parsed", bound=Body)
 
 

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from delible.folder.views import View
 from delible.messages import collecting
 from delible.readers.files import File
+from delible.readers.id_lists import tidy_ids
 from delible.service import limits
 from delible.service.access import Role, open_to
-from delible.service.bodies import Rows, described, parsed
+from delible.service.bodies import People, Rows, described, parsed
 from delible.service.core import Service, with_notices
 from delible.service.errors import as_json
 
@@ -32,6 +33,11 @@ class UpdateOptions(BaseModel):
     dry_run: bool = False
     max_dropped: float | None = None
     max_shift: float | None = None
+
+
+class PopularOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    n: int = Field(10, ge=1, le=limits.RECOMMENDED)
 
 
 def add_routes(router: APIRouter, service: Service) -> None:
@@ -59,6 +65,24 @@ def add_routes(router: APIRouter, service: Service) -> None:
         service.metrics.count("predictions", len(rows))
         return response
 
+    async def recommended(name: str, *asked: Any) -> Response:
+        response = await asyncio.to_thread(_recommendations, await view_of(name), *asked)
+        folder.views.in_use.add(name)
+        return response
+
+    @router.get(f"{prefix}/recommendations")
+    @open_to(Role.PREDICT)
+    async def popular(name: str, options: Annotated[PopularOptions, Query()]) -> Response:
+        """The popular items, for a visitor who is not known. Ids never go in an address, so name people with a POST."""
+        return await recommended(name, None, options.n)
+
+    @router.post(f"{prefix}/recommendations", openapi_extra=described(People))
+    @open_to(Role.PREDICT)
+    async def recommend(name: str, http: Request) -> Response:
+        """Each person's best items, in order. Someone who is unknown or barred gets the popular ones."""
+        body = await parsed(http, People)
+        return await recommended(name, tidy_ids(body.ids), body.n, body.allow, body.exclude)
+
     @router.post(f"{prefix}/update", openapi_extra=_TABLES)
     @open_to(most_bytes=limits.TABLE_BYTES)
     async def update(name: str, http: Request, options: Annotated[UpdateOptions, Query()]) -> Response:
@@ -79,3 +103,8 @@ def add_routes(router: APIRouter, service: Service) -> None:
 def _predictions(view: View, rows: list[dict[str, Any]]) -> Response:
     with collecting() as notices:
         return as_json({"predictions": view.predict(rows), "notices": notices})
+
+
+def _recommendations(view: View, *asked: Any) -> Response:
+    with collecting() as notices:
+        return as_json({"recommendations": view.recommend(*asked), "notices": notices})

@@ -38,6 +38,8 @@ class Choices:
     target: str | None = None
     task: str | None = None  # one of `TASKS`, or None to infer it
     text: str | None = None  # the column for an encoder
+    item: str | None = None  # with `amount`, all the columns of a recommender
+    amount: str | None = None
 
     def __post_init__(self) -> None:
         if self.task is not None and self.task not in TASKS:
@@ -111,6 +113,11 @@ class Intake:
             raise InputError("The data has no rows.")
         header = self.headers[0]
         id_column = None if id_column is None else header.require(id_column)
+        if choices.item is not None:
+            schema = _basket_schema(header, id_column, choices.item, choices.amount)
+            if not (incoming := self.conform(id_column, schema, skip_blank_ids)).rows:
+                raise InputError("The data has no rows with an id.")
+            return incoming
         target = None if choices.target is None else header.require(choices.target)
         given = {header.require(name): kind for name, kind in choices.kinds.items()}
         if target_form := next((form for form in TARGET_FORMS if (target, form) in given.items()), None):
@@ -139,7 +146,7 @@ class Intake:
         self, id_column: str | None, schema: Schema, skip_blank_ids: bool, target: str | None = None
     ) -> Incoming:
         """Read with a model's schema. Other columns are ignored."""
-        is_plain = len(self._pieces) == 1 and target is None and not schema.sets
+        is_plain = len(self._pieces) == 1 and target is None and not schema.sets and not schema.item
         rows = self._pieces[0] if is_plain else None
         if isinstance(rows, Rows) and (records := plain_records(rows, id_column, schema)) is not None:
             return Incoming(schema, [Part(rows, 0, 0, id_column, schema, {}, records)], len(records), True)
@@ -191,6 +198,15 @@ class Intake:
         pieces, self._pieces = self._pieces, []
         parts = [Part(piece, number, before[number], id_column, schema, forms) for number, piece in enumerate(pieces)]
         return Incoming(schema, parts, total.rows, self._resident, target)
+
+
+def _basket_schema(header: Header, id_column: str | None, item: str, amount: str | None) -> Schema:
+    if id_column is None:
+        raise InputError(f"A recommender needs to know whose each row is. Name that column with {setting('id')}.")
+    item, amount = header.require(item), None if amount is None else header.require(amount)
+    if len({id_column, item, amount}) < 3:
+        raise InputError("The id, the item and the amount must be different columns.")
+    return Schema(id_column, {item: "code"} | ({amount: "number"} if amount else {}), item=item, amount=amount)
 
 
 def _check_roles(id_column: str | None, target: str | None, chosen: set[str]) -> None:

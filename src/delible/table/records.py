@@ -13,6 +13,7 @@ from delible.readers import limits
 from delible.readers.cells import MARKS, Cells, without
 from delible.readers.chunk import Chunk
 from delible.readers.dates import numbers_as_dates
+from delible.readers.ids import read_ids
 from delible.readers.numbers import CURRENCY, OPEN_END, without_open_ends
 from delible.table.schema import CATEGORICAL, Schema
 from delible.table.sets import as_sets, members_of
@@ -24,7 +25,9 @@ _FORMS = {"point": " (1,234.5)", "comma": " (1.234,5)", "dmy": " (day first)", "
 
 def read_records(chunk: Chunk, ids: pa.Array, schema: Schema, forms: Mapping[str, str]) -> pa.RecordBatch:
     columns = [
-        _read_labels(chunk.cells(name), name, schema)
+        without(read_ids(chunk, name, "item"), chunk.reading.blank)
+        if name == schema.item
+        else _read_labels(chunk.cells(name), name, schema)
         if schema.kinds[name] in CATEGORICAL
         else _read_values(chunk, name, schema, forms[name])
         for name in schema.stored

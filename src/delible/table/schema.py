@@ -28,12 +28,14 @@ class Schema:
     target_form: str | None = None  # one of `TARGET_FORMS`
     marks: bool = False  # whether `MARKS` are blanks among categories too
     text: EncodedText | None = None  # the data's column from which some of these are made
+    item: str | None = None  # a recommender's column of codes, which are too many to count as categories
+    amount: str | None = None  # and its column of numbers
 
     @cached_property
     def inputs(self) -> "Schema":
         """Without the target: what a prediction needs."""
         kinds = {name: kind for name, kind in self.kinds.items() if name != self.target}
-        return Schema(self.id, kinds, self.logged, text=self.text)
+        return Schema(self.id, kinds, self.logged, text=self.text, item=self.item, amount=self.amount)
 
     @cached_property
     def sets(self) -> list[str]:
@@ -69,11 +71,16 @@ class Schema:
         saved: dict[str, Any] = {"id": self.id}
         saved["columns"] = [{"name": name, "kind": kind} for name, kind in self.kinds.items()]
         optional = {"logged": list(self.logged), "target": self.target, "target_form": self.target_form}
-        more = {"marks": self.marks, "text": self.text and self.text._asdict()}
+        more = {
+            "marks": self.marks,
+            "text": self.text and self.text._asdict(),
+            "item": self.item,
+            "amount": self.amount,
+        }
         return saved | {name: one for name, one in (optional | more).items() if one}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Schema":
         kinds = {column["name"]: column["kind"] for column in saved["columns"]}
-        optional = {name: saved[name] for name in ("target", "target_form", "marks") if name in saved}
+        optional = {name: saved[name] for name in ("target", "target_form", "marks", "item", "amount") if name in saved}
         return cls(saved["id"], kinds, tuple(saved.get("logged", ())), **optional, text=EncodedText.from_dict(saved))

@@ -53,7 +53,8 @@ class Summary:
     moments: dict[str, Moments]
     categories: dict[str, Counter[str]]
     logs: dict[str, Moments]  # of the logged columns' logarithms
-    sets: dict[str, int] = field(default_factory=dict)  # the filled cells of each set, whose members are `categories`
+    #: The filled cells of each set, whose members are `categories`; and of the items, which are not listed.
+    sets: dict[str, int] = field(default_factory=dict)
 
     def filled(self, name: str) -> int:
         if name in self.sets:
@@ -112,14 +113,14 @@ def as_floats(column: pa.Array) -> np.ndarray:
 
 def summarise(records: pa.RecordBatch, schema: Schema) -> Summary:
     moments, categories = {}, {}
-    for name in schema.stored:
+    for name in (name for name in schema.stored if name != schema.item):
         filled = records[name].drop_null()
         if schema.kinds[name] in CATEGORICAL:
             categories[name] = Counter(count_texts(members_of(filled)[1] if name in schema.sets else filled))
         else:
             moments[name] = _moments(as_floats(filled))
     logs = {name: _moments(signed_log(as_floats(records[name].drop_null()))) for name in schema.logged}
-    sets = {name: len(records) - records[name].null_count for name in schema.sets}
+    sets = {name: len(records) - records[name].null_count for name in (*schema.sets, schema.item) if name}
     return Summary(len(records), len(records[0].unique()), moments, categories, logs, sets)
 
 

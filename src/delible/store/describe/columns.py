@@ -26,7 +26,7 @@ def describe_columns(table: Table, resources: Resources) -> dict[str, Any]:
         if name in summary.moments:
             moments = summary.moments[name]
             means[name] = in_units(schema.kinds[name], float(moments.mean) if moments.filled else None)
-        else:
+        elif name in summary.categories:
             means[name] = {label: rows / summary.rows for label, rows in sorted(summary.categories[name].items())}
     return {
         "id": schema.id,

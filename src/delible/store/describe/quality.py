@@ -26,12 +26,17 @@ class Scoring(Protocol):
     def scored(self, records: pa.RecordBatch) -> np.ndarray: ...
 
 
+def trial_parts(table: Table) -> tuple[Table, Table] | None:
+    """The people to train on and those to test on, if there are enough shards."""
+    first = len(table.shards) * 3 // 4
+    return (table.part(slice(first)), table.part(slice(first, None))) if len(table.shards) >= 4 else None
+
+
 def split(table: Table) -> tuple[Table | None, pa.RecordBatch | None]:
     """The table to train on and the rows to test on, or neither if there are too few."""
-    first = len(table.shards) * 3 // 4
-    if len(table.shards) < 4:
+    if not (parts := trial_parts(table)):
         return None, None
-    train, test = table.part(slice(first)), sample(table.part(slice(first, None)), _MOST)
+    train, test = parts[0], sample(parts[1], _MOST)
     enough = min(len(test), train.summary.filled(Target.of(table).name)) >= _FEWEST
     return (train, test) if enough else (None, None)
 

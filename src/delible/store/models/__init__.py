@@ -11,6 +11,7 @@ FAMILIES = dict.fromkeys(["kmeans", "quantized", "divide"], "delible.store.model
     "additive": "delible.store.models.additive:Additive",
     "blend": "delible.store.models.blend:Blended",
     "lightgbm": "delible.store.models.lightgbm:Boosted",
+    **dict.fromkeys(["neighbours", "ridge"], "delible.store.models.recommender:Recommending"),
 }
 
 

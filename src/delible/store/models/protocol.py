@@ -1,20 +1,24 @@
 """What the store asks of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from delible.disk import json_bytes
+from delible.errors import InputError
 from delible.exact.fingerprint import fingerprint
+from delible.messages import setting
 from delible.store.describe.columns import describe_columns
 from delible.store.records.settings import StoreSettings
 from delible.store.records.table import Resources, Table
 from delible.table.schema import Schema
 
 Arrays = Mapping[str, np.ndarray]
+#: From some ids, and the rows of those that have any, to the ids and the outputs.
+Recommend = Callable[[pa.Array, pa.RecordBatch], list[Any]]
 #: An export in another library's format ends with this mark, and then its JSON on one line.
 TRAILER = b"\ndelible:"
 
@@ -60,6 +64,12 @@ class Predictor(ABC):
     def predict(self, records: pa.RecordBatch) -> list[Any]:
         """The ids, and then a column for each output. `records` may have more columns than `schema`."""
 
+    def recommender(self, n: int, allow: Any, exclude: Any) -> Recommend:
+        """Its answers under these choices, which are checked now."""
+        raise InputError(
+            f"This model recommends nothing. Use `predict`, or fit another with {setting('item')}.", "not_a_recommender"
+        )
+
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """An export: strict JSON with its `format`, and a `rule` that says how to apply it."""
@@ -82,7 +92,8 @@ class Model(ABC):
     PREDICTOR: ClassVar[type[Predictor]]
     GUARANTEE: ClassVar[str] = "exact"
     PAGE: ClassVar[str] = "delible.report.history:history_page"  # draws what `describe` gives
-    #: The keywords of `Store.create` that apply, of: k, seed, max_iter, n_init, scale, log, profiles, target, options.
+    #: The keywords of `Store.create` that apply, of: k, seed, max_iter, n_init, scale, log, profiles, target, options,
+    #: item and amount. A family that takes `item` has no other columns to choose.
     TAKES: ClassVar[frozenset[str]] = frozenset()
     #: Of each group of those, one must be given. With each is what to say if none is.
     NEEDS: ClassVar[Mapping[tuple[str, ...], str]] = {}

@@ -19,6 +19,8 @@ from delible.store.records.table import Resources, Table
 from delible.store.records.target import Target
 from delible.table.schema import Schema
 
+_STREAM = ", or use linear, which streams"
+
 
 @dataclass(frozen=True)
 class Scorer(Predictor):
@@ -132,11 +134,10 @@ def with_defaults(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, 
     return defaults | given
 
 
-def require_memory(algorithm: str, rows: int, size: float, resources: Resources) -> None:
+def require_memory(algorithm: str, rows: int, size: float, resources: Resources, way_out: str = _STREAM) -> None:
     """For `check_room`, in a model that needs all of its rows at once."""
     if size > resources.memory:
         raise InputError(
             f"With {rows:,} rows, {algorithm} needs about {size / 1e9:.2g} GB in memory, and {setting('memory')} "
-            "allows "
-            f"{resources.memory / 1e9:g}. Nothing was changed. Raise {setting('memory')}, or use linear, which streams."
+            f"allows {resources.memory / 1e9:g}. Nothing was changed. Raise {setting('memory')}{way_out}."
         )

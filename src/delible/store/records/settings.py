@@ -21,7 +21,7 @@ class StoreSettings:
     def format(self) -> int:
         """The earliest format of a store that can hold them."""
         schema = self.schema
-        if schema.sets or schema.marks or schema.target_form or schema.text or "rules" in self.model:
+        if schema.sets or schema.marks or schema.target_form or schema.text or schema.item or "rules" in self.model:
             return 3
         return 2 if self.profiles or schema.logged or self._section == "model" else 1
 

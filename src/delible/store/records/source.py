@@ -41,9 +41,11 @@ class Source:
 
     def infer(self, choices: Choices, resources: Resources, earlier: Schema | None = None) -> Incoming:
         """For a fit that has no schema yet. The columns of an `earlier` one keep their kinds."""
+        earlier = earlier if choices.item is None else None
         text = earlier.text if earlier else None
         column = choices.text or (text and text.column)
         named = [self.id, choices.target, column, *(choices.columns or ()), *choices.exclude, *choices.kinds]
+        named += [choices.item, choices.amount]
         intake = self._intake([name for name in named if name is not None], resources)
         if text := self._new_text(intake, choices, text):
             self._encode(intake, text)

@@ -45,14 +45,14 @@ class Chosen(NamedTuple):
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Chosen":
-        algorithm = given.get(
-            "algorithm", "kmeans" if "target" not in given else "linear" if "text" in given else "forest"
-        )
+        usual = "kmeans" if "target" not in given else "linear" if "text" in given else "forest"
+        algorithm = given.get("algorithm", "neighbours" if {"item", "amount"} & given.keys() else usual)
         for name, value, choices in (("algorithm", algorithm, list(FAMILIES)), ("scale", given.get("scale"), SCALES)):
             if value is not None and value not in choices:
                 raise InputError(f"The {name} is one of {', '.join(choices)}, not {value!r}.")
         family = family_of(algorithm)
-        if wrong := sorted(given.keys() - family.TAKES - _OF_ANY_MODEL):
+        shared = {"algorithm"} if "item" in family.TAKES else _OF_ANY_MODEL
+        if wrong := sorted(given.keys() - family.TAKES - shared):
             raise InputError(f"The algorithm {algorithm} does not take {listed(map(setting, wrong), quote=False)}.")
         for names, advice in family.NEEDS.items():
             if given.keys().isdisjoint(names):
@@ -67,10 +67,13 @@ class Chosen(NamedTuple):
         schema, model = old.schema, old.model
         own = {name: model.get(name) for name in ("algorithm", "seed", "max_iter", "n_init", "options")}
         own |= {"k": model.get("n_clusters"), "target": schema.target, "task": schema.task if schema.target else None}
+        own |= {"item": schema.item, "amount": schema.amount}
         own |= {"scale": old.scale if "scale" in family_of(old.algorithm).TAKES else None}
         stale = {name for changed in given if given[changed] != own.get(changed) for name in _GO_WITH.get(changed, ())}
         if "target" in given and not schema.target:
             stale.add("algorithm")
+        if "item" in given and not schema.item:
+            own |= {"algorithm": "neighbours", "options": None}
         own = {name: value for name, value in own.items() if value is not None and name not in stale}
         own["algorithm"] = algorithm = given.get("algorithm") or own.get("algorithm", "forest")
         takes = family_of(algorithm).TAKES if algorithm in FAMILIES else frozenset()
@@ -85,11 +88,10 @@ class Chosen(NamedTuple):
 
     def choices(self) -> Choices:
         given = self.given
-        columns, target = _names(given["columns"]) if "columns" in given else None, given.get("target")
+        columns = _names(given["columns"]) if "columns" in given else None
+        target, item, amount = (str(given[name]) if name in given else None for name in ("target", "item", "amount"))
         exclude, kinds = _names(given.get("exclude", ())), given.get("kinds", {})
-        return Choices(
-            columns, exclude, kinds, None if target is None else str(target), given.get("task"), given.get("text")
-        )
+        return Choices(columns, exclude, kinds, target, given.get("task"), given.get("text"), item, amount)
 
     def settings(self, incoming: Incoming, resources: Resources) -> StoreSettings:
         given, schema = self.given, replace(incoming.schema, target=incoming.target)

@@ -24,7 +24,7 @@ from delible.table.encoding import label_places
 from delible.table.intake import Part
 
 
-def _layout(id_name: str, fields: Sequence[pa.Field]) -> pa.Schema:
+def layout_of(id_name: str, fields: Sequence[pa.Field]) -> pa.Schema:
     return pa.schema([(_names(id_name, fields)[0], TEXT), *fields])
 
 
@@ -35,7 +35,7 @@ def _names(id_name: str, fields: Sequence[pa.Field]) -> list[str]:
 
 def predict_stored(snapshot: Snapshot, resources: Resources) -> OutputRows:
     predictor = snapshot.predictor()
-    layout = _layout(snapshot.settings.schema.id_name, predictor.outputs)
+    layout = layout_of(snapshot.settings.schema.id_name, predictor.outputs)
     return OutputRows(layout, snapshot.table.map(partial(_predict_shard, predictor, layout), resources, "Predicting"))
 
 
@@ -53,7 +53,7 @@ def moved_rows(old: Snapshot, new: Snapshot, resources: Resources) -> OutputRows
     if not after.ROW_BY_ROW:
         raise InputError(f"This model has no single prediction for a row, so leave out {setting('moved')}.")
     fields = [after.outputs[0].with_name(name) for name in ("before", "after")]
-    layout = _layout(old.settings.schema.id_name, fields)
+    layout = layout_of(old.settings.schema.id_name, fields)
     return OutputRows(layout, new.table.map(partial(_moved_in, before, after, layout), resources, "Comparing"))
 
 
@@ -97,7 +97,7 @@ def predict_rows(
 
 def predict_source(predictor: Predictor, source: Source, guard: Guard, skip: bool, resources: Resources) -> OutputRows:
     parts, id_column, id_name = _read(predictor, source, skip, resources)
-    layout = _layout(id_name, predictor.outputs)
+    layout = layout_of(id_name, predictor.outputs)
     task = partial(_predict_part, predictor, layout, guard if id_column else Guard(), skip)
     groups = [[part] for part in parts] if predictor.ROW_BY_ROW else [parts]
     return OutputRows(layout, _with_remarks(resources.executor.map(task, groups, "Predicting"), skip))

@@ -1,5 +1,6 @@
 """Checking a store: its files, its log, a fresh fit, and that erased people are absent."""
 
+from collections.abc import Container
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -75,18 +76,22 @@ class _StoreInspection(Inspection):
         erased = set(self.barred.among(ids, self.log.key))
         if together := describe_run_together(self._table, [id_ for id_ in ids if id_ not in erased], self._resources):
             return False, together
-        for name, categories in self._table.summary.categories.items():
-            if mentioned := [id_ for id_ in ids if id_ in categories]:
+        texts: dict[str, Container[str]] = dict(self._table.summary.categories)
+        if item := self._table.schema.item:
+            texts[item] = {id_ for some in self._shards_with(pa.array(ids, TEXT), item).values() for id_ in some}
+        for name, own in texts.items():
+            if mentioned := [id_ for id_ in ids if id_ in own]:
                 notify(f"{self._where}In other people's rows, column {quoted(name)} has the text {listed(mentioned)}.")
         return check_absent(ids, find_lookalikes(self._table, ids, self._resources)[0], erased, self._where)
 
+    def _shards_with(self, ids: pa.Array, column: str) -> dict[str, list[str]]:
+        names = [f"records/{name}" for name in self._manifest.records]
+        task, paths = partial(_ids_in, ids=ids, id_name=column), [self._folder.root / name for name in names]
+        return dict(zip(names, self._resources.executor.map(task, paths, "Searching"), strict=True))
+
     def _files_with(self, ids: pa.Array) -> dict[str, list[str]]:
-        root, names = self._folder.root, [f"records/{name}" for name in self._manifest.records]
-        task = partial(_ids_in, ids=ids, id_name=self._table.schema.id_name)
-        found = dict(
-            zip(names, self._resources.executor.map(task, [root / n for n in names], "Searching"), strict=True)
-        )
-        found |= {name: _ids_in(root / name, ids, None) for name in self._strays}
+        found = self._shards_with(ids, self._table.schema.id_name)
+        found |= {name: _ids_in(self._folder.root / name, ids, None) for name in self._strays}
         return {name: some for name, some in found.items() if some}
 
 

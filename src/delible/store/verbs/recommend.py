@@ -1,0 +1,64 @@
+"""`recommend`: a recommender's items for people, from the rows that the store holds of them."""
+
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from delible.evidence.absence import describe_lookalikes
+from delible.evidence.guard import Guard
+from delible.exact.ids import TEXT
+from delible.messages import counted, notify
+from delible.store.files.opened import Served
+from delible.store.files.shards import ShardFile
+from delible.store.files.snapshot import Snapshot
+from delible.store.models.protocol import Recommend
+from delible.store.records.edit import rows_of
+from delible.store.records.lookalikes import find_lookalikes
+from delible.store.records.split import ShardSplit
+from delible.store.records.table import Resources, Table
+from delible.store.verbs.output import OutputRows
+from delible.store.verbs.predict import layout_of
+
+
+def recommend(
+    snapshot: Snapshot, ids: list[str] | None, n: int, allow: Any, exclude: Any, resources: Resources
+) -> OutputRows:
+    """For these people in their order, or for everyone in the store's."""
+    predictor, table = snapshot.predictor(), snapshot.table
+    answer, layout = predictor.recommender(n, allow, exclude), layout_of(table.schema.id_name, predictor.outputs)
+    if ids is None:
+        return OutputRows(layout, table.map(partial(_for_shard, answer, layout), resources, "Recommending"))
+    records = _rows_of(table, ids, resources)
+    stored = set(records[0].unique().to_pylist())
+    if unknown := [id_ for id_ in ids if id_ not in stored]:
+        hint = describe_lookalikes(find_lookalikes(table, unknown, resources)[0])
+        notify(f"Popular items go to {counted(len(unknown), 'id')} that the store has no rows of.{hint}")
+    return OutputRows(layout, [pa.record_batch(answer(pa.array(ids, TEXT), records), schema=layout)])
+
+
+def recommend_now(
+    served: Served, ids: list[str] | None, guard: Guard, n: int, allow: Any, exclude: Any, resources: Resources
+) -> list[dict[str, Any]]:
+    """Without the lock. A barred person's rows are not read, if there are any. No ids give the popular items alone."""
+    answer, table = served.predictor.recommender(n, allow, exclude), served.snapshot.table
+    people, layout = pa.array(ids or [""], TEXT), layout_of(table.schema.id_name, served.predictor.outputs)
+    barred = guard.among(people) if ids else {}
+    records = _rows_of(table, [id_ for id_ in ids or () if id_ not in barred], resources)
+    rows = pa.record_batch(answer(people, records), schema=layout)
+    return (rows if ids else rows.remove_column(0)).to_pylist()
+
+
+def _for_shard(answer: Recommend, layout: pa.Schema, shard: ShardFile) -> pa.RecordBatch:
+    records = shard.records()
+    return pa.record_batch(answer(records[0].unique(), records), schema=layout)
+
+
+def _rows_of(table: Table, ids: list[str], resources: Resources) -> pa.RecordBatch:
+    shards = [table.shards[number] for number in ShardSplit.of_ids(ids, len(table.shards)).shares]
+    found = resources.executor.map(partial(_rows_in, pa.array(ids, TEXT)), shards, "Reading")
+    return pa.concat_batches([pa.RecordBatch.from_pylist([], table.schema.arrow), *found])
+
+
+def _rows_in(ids: pa.Array, shard: ShardFile) -> pa.RecordBatch:
+    return rows_of(shard.records(), ids)
