@@ -157,7 +157,7 @@ def beside_implicit(targets: Targets, title: str, found: dict[str, dict[str, flo
 
 def on_retail(targets: Targets, folder: Path) -> None:
     others = {f"implicit, ALS, alpha {weight}": lambda matrix, weight=weight: als(matrix, weight) for weight in (2, 5)}
-    others |= {f"EASE, λ {one}": lambda matrix, one=one: Ease(matrix, one) for one in (100, 200, 400)}
+    others |= {f"EASE, λ {one}": lambda matrix, one=one: Ease(matrix, one) for one in (50, 100, 200)}
     found = compare("Online Retail", datasets.retail(folder), sys.maxsize, 5, others)
     beside_implicit(targets, "Retail", found, 50)
     for key in ("recall", "ndcg"):

@@ -40,13 +40,13 @@ def test_a_barred_persons_rows_are_not_used_even_if_the_store_has_them(shelf, cl
 
 
 def test_it_does_not_wait_for_an_erasure_that_has_deleted_the_shard(shelf, client, monkeypatch):
-    asked(client, person(2))
+    before = asked(client, person(2))
     with ThreadPoolExecutor(1) as pool, paused(monkeypatch, shelf.path, "confirm") as reached:
         erasure = pool.submit(client.erase, person(1), "DSR-1")
         assert reached()
         during = asked(client, person(1), person(2))
         assert not erasure.done()
-    assert during == shelf.recommend([person(1), person(2)]).to_pylist()
+    assert ({row["basis"] for row in during[:10]}, during[10:]) == ({"popular"}, before)
 
 
 def test_an_id_in_the_address_and_other_bad_calls_are_refused(shelf, client):

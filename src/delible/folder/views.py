@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from delible.compute.executors import Threads
-from delible.errors import DamagedStoreError, DelibleError, InputError, StoreError, damaged
+from delible.errors import DelibleError, InputError, StoreError, damaged
 from delible.evidence.entries import entry_path, read_entry
 from delible.evidence.guard import Guard
 from delible.evidence.log import HEAD
@@ -41,15 +41,8 @@ class View(NamedTuple):
         return predict_rows(self.served.predictor, source, self.guard, self.resources)
 
     def recommend(self, ids: list[str] | None, n: int, allow: Any = None, exclude: Any = None) -> list[dict[str, Any]]:
-        """A change may delete a person's shard before it is read. Then the newer state answers."""
-        served = self.served
-        while True:
-            try:
-                return recommend_now(served, ids, self.guard, n, allow, exclude, self.resources)
-            except DamagedStoreError:
-                if (newer := self.store.current(self.resources)) is served:
-                    raise
-                served = newer
+        answer = self.served.predictor.recommender(n, allow, exclude)
+        return recommend_now(self.served, self.store.folder, answer, ids, self.guard, self.resources)
 
 
 class _Seen(NamedTuple):

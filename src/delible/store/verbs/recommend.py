@@ -1,22 +1,25 @@
 """`recommend`: a recommender's items for people, from the rows that the store holds of them."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from delible.errors import DamagedStoreError
 from delible.evidence.absence import describe_lookalikes
 from delible.evidence.guard import Guard
 from delible.exact.ids import TEXT
 from delible.messages import counted, notify
+from delible.store.files.layout import StoreFolder
 from delible.store.files.opened import Served
-from delible.store.files.shards import ShardFile
+from delible.store.files.shards import UNKNOWN, ShardFile
 from delible.store.files.snapshot import Snapshot
 from delible.store.models.protocol import Recommend
 from delible.store.records.edit import rows_of
 from delible.store.records.lookalikes import find_lookalikes
 from delible.store.records.split import ShardSplit
-from delible.store.records.table import Resources, Table
+from delible.store.records.table import Resources
 from delible.store.verbs.output import OutputRows
 from delible.store.verbs.predict import layout_of
 
@@ -29,7 +32,7 @@ def recommend(
     answer, layout = predictor.recommender(n, allow, exclude), layout_of(table.schema.id_name, predictor.outputs)
     if ids is None:
         return OutputRows(layout, table.map(partial(_for_shard, answer, layout), resources, "Recommending"))
-    records = _rows_of(table, ids, resources)
+    records = _rows_of(table.shards, ids, resources)
     stored = set(records[0].unique().to_pylist())
     if unknown := [id_ for id_ in ids if id_ not in stored]:
         hint = describe_lookalikes(find_lookalikes(table, unknown, resources)[0])
@@ -38,14 +41,22 @@ def recommend(
 
 
 def recommend_now(
-    served: Served, ids: list[str] | None, guard: Guard, n: int, allow: Any, exclude: Any, resources: Resources
+    served: Served, folder: StoreFolder, answer: Recommend, ids: list[str] | None, guard: Guard, resources: Resources
 ) -> list[dict[str, Any]]:
     """Without the lock. A barred person's rows are not read, if there are any. No ids give the popular items alone."""
-    answer, table = served.predictor.recommender(n, allow, exclude), served.snapshot.table
-    people, layout = pa.array(ids or [""], TEXT), layout_of(table.schema.id_name, served.predictor.outputs)
+    schema, people = served.snapshot.settings.schema, pa.array(ids or [""], TEXT)
     barred = guard.among(people) if ids else {}
-    records = _rows_of(table, [id_ for id_ in ids or () if id_ not in barred], resources)
-    rows = pa.record_batch(answer(people, records), schema=layout)
+    wanted, names = [id_ for id_ in ids or () if id_ not in barred], served.manifest.records
+    while True:
+        shards = [ShardFile(folder.root / "records" / name, schema.arrow, UNKNOWN) for name in names]
+        try:
+            records = _rows_of(shards, wanted, resources)
+            break
+        except DamagedStoreError:  # a change that is under way may have replaced the shard
+            if (newer := folder.manifest().records) == names:
+                raise
+            names = newer
+    rows = pa.record_batch(answer(people, records), schema=layout_of(schema.id_name, served.predictor.outputs))
     return (rows if ids else rows.remove_column(0)).to_pylist()
 
 
@@ -54,10 +65,10 @@ def _for_shard(answer: Recommend, layout: pa.Schema, shard: ShardFile) -> pa.Rec
     return pa.record_batch(answer(records[0].unique(), records), schema=layout)
 
 
-def _rows_of(table: Table, ids: list[str], resources: Resources) -> pa.RecordBatch:
-    shards = [table.shards[number] for number in ShardSplit.of_ids(ids, len(table.shards)).shares]
-    found = resources.executor.map(partial(_rows_in, pa.array(ids, TEXT)), shards, "Reading")
-    return pa.concat_batches([pa.RecordBatch.from_pylist([], table.schema.arrow), *found])
+def _rows_of(shards: Sequence[ShardFile], ids: list[str], resources: Resources) -> pa.RecordBatch:
+    theirs = [shards[number] for number in ShardSplit.of_ids(ids, len(shards)).shares]
+    found = resources.executor.map(partial(_rows_in, pa.array(ids, TEXT)), theirs, "Reading")
+    return pa.concat_batches([pa.RecordBatch.from_pylist([], shards[0].layout), *found])
 
 
 def _rows_in(ids: pa.Array, shard: ShardFile) -> pa.RecordBatch:
