@@ -48,3 +48,16 @@ write("parts/1.csv", customers[:300])
 write("parts/2.csv", customers[300:])
 with open("today.txt", "x") as file:
     print(*map(email, [*requests, "stranger"]), sep="\n", file=file)
+
+AISLES = [
+    "mug teapot tray tea kettle strainer cosy jug",
+    "spade seeds gloves hose trowel twine rake pot",
+    "pen ink notebook ruler stamp folder clip easel",
+]
+purchases = []
+for row in customers:
+    aisle = draw.choice(AISLES).split()
+    for product in draw.choices(aisle, range(8, 0, -1), k=4) + [f"{draw.randrange(200):03}" for _ in range(2)]:
+        purchases.append({"customer_id": row["customer_id"], "product": product, "quantity": draw.choice([1, 1, 2])})
+purchases += [row | {"quantity": -row["quantity"]} for row in purchases[::50]]  # returns
+write("purchases.csv", purchases)

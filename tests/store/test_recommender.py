@@ -156,6 +156,7 @@ def test_more_items_than_categories_and_no_amounts(tmp_path):
     rows = pd.DataFrame({"id": np.arange(2400) % 7, "item": np.arange(2400) // 2, "note": "unused"})
     store = Store.create(tmp_path / "store", rows, id="id", item="ITEM")
     assert (store._outline()["items"], store.rows().column_names) == (1200, ["id", "item"])
+    assert "Column 'item' has 1 new item." in store.add({"id": ["new"] * 2, "item": ["7", "007"]}).notices
     store.forget(3)
     assert "column 'item' has the text '3'" in store.verify(absent=3).notices[0]
 

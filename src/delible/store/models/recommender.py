@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from delible.base.records import Batch
 from delible.errors import InputError
-from delible.exact.ids import TEXT
-from delible.messages import counted, listed, notify, setting
+from delible.exact.ids import TEXT, id_array
+from delible.messages import counted, listed, notify, quoted, setting
 from delible.readers.cells import tidy
 from delible.recommend import limits, quality
 from delible.recommend.baskets import grouped, holdings, items_of
@@ -39,7 +40,7 @@ _RULE = (
     "they lack, and then the items with the most holders. Ties go to the earlier item."
 )
 _LISTS = ("neighbours", "counts")
-_BYTES_A_ROW = 80
+_BYTES_A_ROW = 100
 _EXAMPLES, _SIMILAR = 10, 5
 
 
@@ -69,7 +70,7 @@ class Shelf(Predictor):
     def recommender(self, n: int, allow: Any, exclude: Any) -> Recommend:
         given = Wanted.of(n, allow, exclude)
         wanted = Wanted(
-            given.n, *(items and tidy(pa.array(items, TEXT)).fill_null("").to_pylist() for items in given[1:])
+            given.n, *(items and tidy(id_array(items, "item")).fill_null("").to_pylist() for items in given[1:])
         )
         for name, items in (("allow", wanted.allow or []), ("exclude", wanted.exclude or [])):
             if unknown := [item for item, code in zip(items, self.catalogue.codes(items), strict=True) if code < 0]:
@@ -199,6 +200,8 @@ class Recommending(Model):
     def remark_on_change(self, before: Table, old: Arrays, after: Table, new: Arrays) -> None:
         for name in after.schema.kinds:
             Target(name, None).remark_on_blanks(_blanks(after, name) - _blanks(before, name))
+        if not np.array_equal(old["text"], new["text"]) and (count := pc.is_in(*map(names_in, (new, old))).false_count):
+            notify(f"Column {quoted(after.schema.item or '')} has {counted(count, 'new item')}.")
 
     def remark_on_export(self, table: Table, result: Arrays, resources: Resources) -> None:
         if self._settings.method == "ridge":

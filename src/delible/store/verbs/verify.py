@@ -33,7 +33,8 @@ def verify(transaction: StoreTransaction, absent: list[str], where: str) -> tupl
     transaction.cache.wipe_unless(manifest := transaction.folder.manifest())
     snapshot = load_snapshot(transaction.folder.root, manifest)
     inspected = _StoreInspection(transaction, snapshot, where).run(absent)
-    _remark_on_schema(where, snapshot.table.summary)
+    if not snapshot.settings.schema.item:  # whose columns are named, and not chosen
+        _remark_on_schema(where, snapshot.table.summary)
     return inspected, snapshot
 
 
