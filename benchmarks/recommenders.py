@@ -169,6 +169,9 @@ def on_retail(targets: Targets, folder: Path) -> None:
 def on_generated(targets: Targets) -> None:
     small, large = (compare("Long tail", datasets.long_tail(pairs), 5000, 1, {}) for pairs in (LARGE // 10, LARGE))
     beside_implicit(targets, "Long tail", large, 1000)
+    print(
+        f"\nAt ten times the pairs, implicit's fit takes {large[PEER]['fit'] / small[PEER]['fit']:.1f} times as long."
+    )
     for name, key in [(OURS, "fit"), (OURS, "memory"), ("ridge", "fit"), ("ridge", "memory"), ("ridge", "answer")]:
         targets.at_most(f"Ten times the pairs: {key} of {name}", large[name][key] / small[name][key], 15)
 

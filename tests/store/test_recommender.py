@@ -91,6 +91,16 @@ def test_an_item_that_only_the_erased_had_is_in_no_file_and_nowhere_in_an_open_s
     assert not holders(folder.path, "Only mine")
 
 
+def test_someone_barred_gets_nothing_personal_from_a_store_that_has_not_joined_the_register(store, tmp_path):
+    (folder := Store(tmp_path / "all")).init()
+    folder.forget("person-0001", ignore_missing=True)
+    stranger = Store(store.path.rename(folder.path / "store"))
+    for ids in (None, ["person-0001", "person-0002"]):
+        bases = {row["id"]: row["basis"] for row in stranger.recommend(ids, 1).to_pylist()}
+        assert (bases["person-0001"], bases["person-0002"]) == ("popular", "history")
+    assert len(stranger.rows("person-0001")) == 12
+
+
 def test_an_erasure_amends_the_saved_lists_and_verify_finds_one_that_is_wrong(store, monkeypatch):
     monkeypatch.setattr("delible.recommend.neighbours.make_lists", None)
     Store(store.path).forget("person-0001")

@@ -41,7 +41,7 @@ def _text(one: Any, position: int, noun: str) -> str:
         raise InputError(f"The {noun} at position {position} is blank. Every record needs an {noun}.")
     raise InputError(
         f"{noun.title()}s must be strings or integers, but the one at position {position} is a {type(one).__name__}. "
-        f"Read {noun}s as text: a float can round one person's {noun} to another's."
+        f"Read {noun}s as text: a float can round one {noun} to another."
     )
 
 

@@ -447,8 +447,12 @@ class Store(RegisterVerbs):
         wanted = None if ids is None else tidy_ids(ids)
         if os.path.isfile(self.path):
             raise InputError("An export knows nobody's items. Give their rows to `predict`.")
+        guard = Guard()
+        if find_register(self.path):
+            with self._folder() as folder:
+                guard = folder.whole().guard(self._one().current(folder.resources).snapshot.settings.schema.id)
         with self._opened() as (transaction, snapshot):
-            return recommend(snapshot, wanted, n, allow, exclude, transaction.resources).deliver(output)
+            return recommend(snapshot, wanted, n, allow, exclude, guard, transaction.resources).deliver(output)
 
     def rows(self, ids: Any = None, *, output: PathLike | None = None, by: str | None = None) -> Any:
         """The stored rows of these people, or of everyone. It returns what `predict` does.

@@ -25,7 +25,7 @@ from delible.store.files.opened import OpenStore, Served, start_of
 from delible.store.records.source import Source
 from delible.store.records.table import Resources
 from delible.store.verbs.predict import predict_rows
-from delible.store.verbs.recommend import recommend_now
+from delible.store.verbs.recommend import guarded, recommend_now
 
 _READING, _ENCODERS = Reading(), encoders()
 
@@ -41,8 +41,8 @@ class View(NamedTuple):
         return predict_rows(self.served.predictor, source, self.guard, self.resources)
 
     def recommend(self, ids: list[str] | None, n: int, allow: Any = None, exclude: Any = None) -> list[dict[str, Any]]:
-        answer = self.served.predictor.recommender(n, allow, exclude)
-        return recommend_now(self.served, self.store.folder, answer, ids, self.guard, self.resources)
+        answer = guarded(self.served.predictor, n, allow, exclude, self.guard)
+        return recommend_now(self.served, self.store.folder, answer, ids, self.resources)
 
 
 class _Seen(NamedTuple):

@@ -17,7 +17,7 @@ def read_ids(chunk: Chunk, name: str, noun: str = "id") -> pa.Array:
         raise InputError(doubt)
     type_ = cells.values.type
     if cells.typed and not pa.types.is_integer(type_) and not (pa.types.is_decimal(type_) and type_.scale == 0):
-        why = f": a float can round one person's {noun} to another's" * pa.types.is_floating(type_)
+        why = f": a float can round one {noun} to another" * pa.types.is_floating(type_)
         raise InputError(
             f"The {noun}s in column {quoted(name)} of {chunk.header.source} are of type {type_}, and must be text, "
             f"integers or UUIDs. Read them from their source as text{why}."
@@ -28,6 +28,6 @@ def read_ids(chunk: Chunk, name: str, noun: str = "id") -> pa.Array:
         if pc.any(rounded).as_py():
             raise InputError(
                 f"{chunk.where(rounded)}: the {noun} was saved as a rounded number, like 1.2E+15, so it may be another "
-                f"person's. Export the {noun}s from their source as text."
+                f"{noun}. Export the {noun}s from their source as text."
             )
     return ids

@@ -68,10 +68,7 @@ class Shelf(Predictor):
         return self.recommender(Wanted().n, None, None)(records[0].unique(), records)
 
     def recommender(self, n: int, allow: Any, exclude: Any) -> Recommend:
-        given = Wanted.of(n, allow, exclude)
-        wanted = Wanted(
-            given.n, *(items and tidy(id_array(items, "item")).fill_null("").to_pylist() for items in given[1:])
-        )
+        wanted = Wanted.of(n, _as_read(allow), _as_read(exclude))
         for name, items in (("allow", wanted.allow or []), ("exclude", wanted.exclude or [])):
             if unknown := [item for item, code in zip(items, self.catalogue.codes(items), strict=True) if code < 0]:
                 notify(f"Nobody has {listed(unknown)}, in {setting(name)}. Items are compared as text.")
@@ -95,16 +92,10 @@ class Shelf(Predictor):
 
     def to_dict(self) -> dict[str, Any]:
         result, head = self.result, {"format": 3, "algorithm": self.settings.method, "rule": _RULE}
-        counts = {"people": int(result["people"][0]), "holders": result["holders"].tolist()}
+        counts = {"people": int(result["people"][0]), "items": names_in(result).to_pylist()}
+        counts["holders"] = result["holders"].tolist()
         lists = {name: b64encode(result[name].astype("<i4").tobytes()).decode() for name in _LISTS}
-        return (
-            head
-            | self.schema.to_dict()
-            | self.settings.options()
-            | {"items": names_in(result).to_pylist()}
-            | counts
-            | lists
-        )
+        return {**head, **self.schema.to_dict(), **self.settings.options(), **counts, **lists}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
@@ -215,6 +206,10 @@ class Recommending(Model):
             f"The export names {counted(rare, 'item')} that fewer than {FEW_PEOPLE} people have. A rare item or pair "
             "can show what else a person has. Guard it like the records, and export again after each erasure."
         )
+
+
+def _as_read(items: Any) -> pa.Array | None:
+    return None if items is None else tidy(id_array(items, "item"))
 
 
 def _blanks(table: Table, name: str) -> int:

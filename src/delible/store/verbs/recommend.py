@@ -15,8 +15,8 @@ from delible.store.files.layout import StoreFolder
 from delible.store.files.opened import Served
 from delible.store.files.shards import UNKNOWN, ShardFile
 from delible.store.files.snapshot import Snapshot
-from delible.store.models.protocol import Recommend
-from delible.store.records.edit import rows_of
+from delible.store.models.protocol import Predictor, Recommend
+from delible.store.records.edit import rows_of, rows_without
 from delible.store.records.lookalikes import find_lookalikes
 from delible.store.records.split import ShardSplit
 from delible.store.records.table import Resources
@@ -24,12 +24,21 @@ from delible.store.verbs.output import OutputRows
 from delible.store.verbs.predict import layout_of
 
 
+def guarded(predictor: Predictor, n: int, allow: Any, exclude: Any, guard: Guard) -> Recommend:
+    """A barred person gets the popular items, even from a store that still has their rows."""
+    return partial(_without_barred, predictor.recommender(n, allow, exclude), guard)
+
+
+def _without_barred(answer: Recommend, guard: Guard, ids: pa.Array, records: pa.RecordBatch) -> list[Any]:
+    return answer(ids, rows_without(records, pa.array(guard.among(records[0].unique()), TEXT)))
+
+
 def recommend(
-    snapshot: Snapshot, ids: list[str] | None, n: int, allow: Any, exclude: Any, resources: Resources
+    snapshot: Snapshot, ids: list[str] | None, n: int, allow: Any, exclude: Any, guard: Guard, resources: Resources
 ) -> OutputRows:
     """For these people in their order, or for everyone in the store's."""
     predictor, table = snapshot.predictor(), snapshot.table
-    answer, layout = predictor.recommender(n, allow, exclude), layout_of(table.schema.id_name, predictor.outputs)
+    answer, layout = guarded(predictor, n, allow, exclude, guard), layout_of(table.schema.id_name, predictor.outputs)
     if ids is None:
         return OutputRows(layout, table.map(partial(_for_shard, answer, layout), resources, "Recommending"))
     records = _rows_of(table.shards, ids, resources)
@@ -41,16 +50,14 @@ def recommend(
 
 
 def recommend_now(
-    served: Served, folder: StoreFolder, answer: Recommend, ids: list[str] | None, guard: Guard, resources: Resources
+    served: Served, folder: StoreFolder, answer: Recommend, ids: list[str] | None, resources: Resources
 ) -> list[dict[str, Any]]:
-    """Without the lock. A barred person's rows are not read, if there are any. No ids give the popular items alone."""
-    schema, people = served.snapshot.settings.schema, pa.array(ids or [""], TEXT)
-    barred = guard.among(people) if ids else {}
-    wanted, names = [id_ for id_ in ids or () if id_ not in barred], served.manifest.records
+    """Without the lock. No ids give the popular items alone."""
+    schema, people, names = served.snapshot.settings.schema, pa.array(ids or [""], TEXT), served.manifest.records
     while True:
         shards = [ShardFile(folder.root / "records" / name, schema.arrow, UNKNOWN) for name in names]
         try:
-            records = _rows_of(shards, wanted, resources)
+            records = _rows_of(shards, ids or [], resources)
             break
         except DamagedStoreError:  # a change that is under way may have replaced the shard
             if (newer := folder.manifest().records) == names:
