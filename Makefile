@@ -38,7 +38,7 @@ docs: .venv/.has-dev
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir build/doctrees docs build/docs
 
 bench: .venv/.has-bench
-	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit reading register scale service serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)
+	$(BIN)/python -m benchmarks.$(BENCH) $(if $(filter audit language reading register scale service serving sklearn_suite store,$(BENCH)),,--data $(DATA)) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -38,7 +38,7 @@ for _command in (
 ):
     app.command(cls=Command)(guarded(_command))
 
-_networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and unlearn PyTorch classifiers.")
+_networks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and unlearn PyTorch models.")
 app.add_typer(_networks, name="neural")
 for _command in (*neural.COMMANDS, audit.compare, tuning.tune):
     _networks.command(cls=Command)(guarded(_command))

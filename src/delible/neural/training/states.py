@@ -116,10 +116,10 @@ def state_bytes(state: State, record: Mapping[str, Any] | None = None) -> bytes:
     return safetensors.torch.save(state, record and {"delible": json.dumps(record, allow_nan=False)})  # type: ignore[arg-type]
 
 
-def read_state(path: Path) -> tuple[State, dict[str, Any]]:
+def read_state(path: Path, tensors: bool = True) -> tuple[State, dict[str, Any]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118  (it is no dict)
+            state = {name: file.get_tensor(name).clone() for name in (file.keys() if tensors else ())}
             return state, json.loads((file.metadata() or {}).get("delible", "{}"))
     except (safetensors.SafetensorError, ValueError) as error:
         raise InputError(f"{path} is not a readable safetensors file: {error}") from None

@@ -99,7 +99,7 @@ def erased_beside(path: Path) -> Erased:
     record, copy = model_folders.read_record(path) if path.is_dir() else {}, Path(f"{path}.json")
     if path.is_file():
         with suppress(InputError):
-            record = read_state(path)[1] or _record_beside(path)
+            record = read_state(path, tensors=False)[1] or _record_beside(path)
     if not record and copy.is_file():
         with suppress(InputError):
             record = read_json(copy, "weights", FORMAT)
