@@ -76,6 +76,17 @@ def test_a_rare_word_is_a_secret_and_what_many_write_is_none():
     assert all(one[5].isupper() and one[6:].islower() and len(one) == 9 for one in decoys)
 
 
+def test_a_date_is_guessable_and_an_account_is_not():
+    spans = finder().spans(text_of("on 1984-03-12; 3/12/1984; 2026-01-05 10:30; 12-34-56; 4111-1111-1234"))
+    assert [one.is_guessable for one in spans] == [True, True, True, False, False]
+
+
+def test_a_word_at_an_end_counts_only_if_training_moved_it_beyond_the_unseen_peoples():
+    tests = TextTests(np.ones(2), 1, [Secret(0, at, 500, 0, "guessable") for at in range(4)], 0.05)
+    view = View({}, np.array([1, 1, 501, 501]), np.zeros(4), np.array([1, 0, 1, -1]))
+    assert (tests.ends(view).tolist(), tests.finding([{VIEWS[0]: view}]).p_value) == ([1, 0, 0, -1], 1)
+
+
 def prompted():
     return peft.get_peft_model(whole(), peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2))
 

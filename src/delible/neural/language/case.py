@@ -112,7 +112,7 @@ class TextCase(Case):
             known = span.shared or tail_of(self._start_ranks[at], decoys) > 0
             known = known or any(tail_of(ranks[at], decoys) for ranks in controls)
             short = len(span.free) < LONG
-            nature: Any = "guessable" if span.kind == "word" or (known and short) else "known" if known else "random"
+            nature: Any = "guessable" if span.is_guessable or (known and short) else "known" if known else "random"
             secrets.append(Secret(int(self._people[record]), values.index(span.text), decoys, len(span.free), nature))
         return TextTests(self._tokens, len(self._ids), secrets, alpha)
 

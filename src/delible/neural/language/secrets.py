@@ -27,6 +27,7 @@ _FEWEST = 100  # decoys that a rank needs
 _LEAST_DIGITS = 3  # that are free to vary
 _USUAL = 0.002  # the chance that random numbers share a digit so often, below which it is taken as fixed
 _CONTEXT = 4  # tokens before a number, which decide how it is split
+_DATE = re.compile(r"(\d{4}([-./])\d\d?\2\d\d?|\d\d?([-./])\d\d?\3\d{4})([ T]\d\d)?")
 _SPAN = re.compile(r"(?P<number>\d(?:[A-Za-z]{0,3}\d|[-./, ]\d)+)|(?P<word>[^\W\d_]{4,})")
 
 
@@ -38,6 +39,11 @@ class Span(NamedTuple):
     piece: tuple[str, str]  # what those tokens hold before it and after it
     free: tuple[int, ...]  # a number's random places
     shared: bool  # whether a retained record has it too
+
+    @property
+    def is_guessable(self) -> bool:
+        """Most decoys of a word or a date are no word or date, so any model ranks the true one high."""
+        return self.kind == "word" or bool(_DATE.fullmatch(self.text))
 
 
 class Options(NamedTuple):
