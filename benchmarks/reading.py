@@ -55,12 +55,15 @@ def people(rows: int) -> pa.Table:
     return pa.table({"id": [f"C{n}" for n in range(rows)], **numbers, **categories})
 
 
-def by_format(folder: Path, table: pa.Table) -> None:
+def by_format(folder: Path, table: pa.Table, targets: Targets) -> None:
     rows = []
     for suffix, peer in PEERS.items():
         with (path := folder / f"people.{suffix}").open("wb") as stream:
             write_table(stream, path.name, table.schema, table.to_batches())
-        rows.append([suffix, *(figure(cpu_seconds(partial(reader, path))) for reader in (read, peer))])
+        ours, theirs = (cpu_seconds(partial(reader, path)) for reader in (read, peer))
+        rows.append([suffix, figure(ours), figure(theirs)])
+        if suffix == "jsonl":
+            targets.at_most("JSON Lines over pyarrow's read", ours / theirs, 2)
     print_table(f"{len(table):,} rows × 20 columns, CPU s", ["Format", "Inferred and checked", "pyarrow alone"], rows)
 
 
@@ -79,7 +82,7 @@ def main() -> int:
     table, targets = people(options.parse_args().rows), Targets()
     print(machine("pyarrow"))
     with tempfile.TemporaryDirectory() as folder:
-        by_format(Path(folder), table)
+        by_format(Path(folder), table, targets)
         narrow, wide = (quoted_seconds(Path(folder), columns) for columns in (200, 2000))
     print_table("500 rows with a quoted cell, CPU s", ["200 columns", "2,000"], [[figure(narrow), figure(wide)]])
     targets.at_most("Ten times the columns, times the cost", wide / narrow, 15)
