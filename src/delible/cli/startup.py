@@ -4,8 +4,6 @@ import atexit
 import gc
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import delible
@@ -24,7 +22,7 @@ class _Hide:
         self._thread = threading.get_ident()
 
     def find_spec(self, name: str, *_: Any) -> None:
-        if name in ("pandas", "scipy.linalg", "coverage") and threading.get_ident() == self._thread:
+        if name in ("pandas", "coverage", "yaml") and threading.get_ident() == self._thread:
             raise ModuleNotFoundError(name, name=name)
 
     def __enter__(self) -> None:
@@ -34,20 +32,12 @@ class _Hide:
         sys.meta_path = [one for one in sys.meta_path if one is not self]
 
 
-@contextmanager
-def _importing_numba() -> Iterator[None]:
-    with _Hide():
-        import numba.np.arraymath  # noqa: F401
-
-        yield
-
-
 def store_class() -> Any:
     """`delible.Store`."""
     if "pyarrow" not in sys.modules:
         from delible.compute import jit
 
-        jit.importing = _importing_numba
+        jit.importing = _Hide
         with _Hide():
             import pyarrow
 

@@ -84,9 +84,17 @@ def _cached(function: Function, numba: Any) -> Any:
     # function, so a digest in the name makes it notice edits to imported helpers too.
     function.__qualname__ += "_" + _source_digest(function.__module__)
     try:
-        return numba.njit(function, cache=True, forceinline=False, **_OPTIONS)
+        dispatcher = numba.njit(function, cache=True, forceinline=False, **_OPTIONS)
     except RuntimeError:
         return numba.njit(function, forceinline=False, **_OPTIONS)
+    dispatcher._cache.load_overload = functools.partial(_loaded, dispatcher._cache)
+    return dispatcher
+
+
+def _loaded(cache: Any, signature: Any, context: Any) -> Any:
+    """As numba loads a cached kernel, but without first importing all that it would need to compile one."""
+    with cache._guard_against_spurious_io_errors():
+        return cache._load_overload(signature, context)
 
 
 def can_cache() -> bool:
