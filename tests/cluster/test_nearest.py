@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from delible.cluster import predict
+from delible import KMeans
+from delible.cluster import outlines, predict
 from delible.cluster.points import allocate, fill
 from delible.cluster.rows import RowBlock
 from tests.cluster import naive
@@ -30,14 +31,57 @@ def test_margins_never_exceed_the_true_ones(seed, kind):
     rows[:3] *= [[1e13], [1e16], [1e40 if kind is np.float64 else 1e34]]
     rows = rows.astype(kind)
     points = allocate(len(rows), rows, narrow=kind is np.float32)
-    window, shard = (fill(points, 0, rows), RowBlock(points, np.arange(400, dtype=np.uint32)))
-    centres = rows[1:21].astype(float)
+    check_margins(points, rows, rows[1:21].astype(float), seed)
+
+
+def check_margins(points, rows, centres, seed):
+    random, every = np.random.default_rng(seed), np.arange(len(rows))
+    window, shard = fill(points, 0, rows), RowBlock(points, every.astype(np.uint32))
     for _ in range(3):
         shard.assign(centres, window, 0.5 * (seed % 2))
-        (standings,), every = shard.standings(), np.arange(400)
+        (standings,) = shard.standings()
         true = points.scale * np.sqrt(((rows[:, None].astype(np.longdouble) - centres) ** 2).sum(axis=2))
         true -= true[every, standings["label"]][:, None]
         assert (standings["to_rival"] <= true[every, standings["rival"]]).all()
         true[every, standings["label"]] = true[every, standings["rival"]] = np.inf
         assert (standings["to_rest"] <= true.min(axis=1)).all()
         centres = centres + random.normal(size=centres.shape) * 1e-3
+
+
+def flat(count, width, noise, kind, seed=0):
+    """Rows near a space of 6 dimensions, some of them far out."""
+    random = np.random.default_rng(seed)
+    rows = random.normal(size=(count, 6)) @ random.normal(size=(6, width)) + noise * random.normal(size=(count, width))
+    rows[: count // 3] += 10.0**seed
+    rows[:3] *= [[1e10], [1e14], [1e40 if kind is np.float64 else 1e30]]
+    return rows.astype(kind)
+
+
+@pytest.mark.parametrize(("seed", "width", "noise"), [(0, 256, 0), (1, 301, 1), (2, 777, 0.01), (3, 400, 0)])
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_margins_from_outlines_never_exceed_the_true_ones(seed, width, noise, kind):
+    rows = flat(200, width, noise, kind, seed)
+    points = allocate(outlines.LEAST_ROWS, rows, kind is np.float32, 51)
+    assert points.outlines.size
+    check_margins(points, rows, rows[1::4].astype(float), seed)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_two_outlines_have_at_least_the_product_of_their_rows(noise):
+    rows = flat(300, 500, noise, np.float64)[3:]
+    fill(points := allocate(outlines.LEAST_ROWS, rows, False, 51), 0, rows)
+    framed, outlined = (rows - points.origin) * points.scale, points.outlines[: len(rows)].astype(float)
+    assert (outlined @ outlined.T >= framed @ framed.T).all()
+
+
+@pytest.mark.filterwarnings("ignore::delible.EmptyClusterWarning")
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_outlines_change_no_model_and_go_with_their_rows(kind, monkeypatch):
+    rows = flat(900, 300, 1, kind)
+    plain = KMeans(50, random_state=0).fit(rows[20:], ids=range(20, 900))
+    monkeypatch.setattr(outlines, "LEAST_ROWS", 0)
+    model = KMeans(50, random_state=0).fit(rows[:880]).add(rows[880:], ids=range(880, 900))
+    for id_ in range(20):
+        model.forget(id_)
+    assert model.fingerprint() == plain.fingerprint()
+    assert model._model.records.points.outlines[:900].any(axis=1).tolist() == [False] * 20 + [True] * 880

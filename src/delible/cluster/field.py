@@ -123,7 +123,9 @@ def add_totals(points: Points, field: Field, seeding: Seeding, round_: int) -> N
     races, width = seeding.candidates.shape[1:]
     # In the early rounds, too many rows do come nearer.
     if round_ >= 2 * races and width >= TILE and len(field.members) * width >= _SCREEN_FROM:
-        _screen(points, field, new_targets(races, width), seeding.candidates[round_])
+        targets = new_targets(races, width)
+        for outlined in (True, False)[not len(points.directions) :]:
+            _screen(points, field, targets, seeding.candidates[round_], outlined)
     _measure(points, field, seeding, round_)
 
 
@@ -165,18 +167,18 @@ def _open_rows(points: Points, field: Field, seeding: Seeding, round_: int) -> N
 
 
 @pinned
-def _screen(points: Points, field: Field, targets: Targets, candidates: np.ndarray) -> None:
+def _screen(points: Points, field: Field, targets: Targets, candidates: np.ndarray, outlined: bool) -> None:
     """Close the open rows that the sketch shows to be further from every candidate than from their seed."""
     aim(points, targets, candidates)
     races, width = candidates.shape
     size, count = field.opened[0], 0
-    starts, lengths, bounds = simd.stack(320, np.int64), simd.stack(320, np.float32), simd.stack(16, np.float32)
+    rows, lengths, bounds = simd.stack(320, np.int64), simd.stack(320, np.float32), simd.stack(16, np.float32)
     for block in range(0, size, _BLOCK):
         for index in range(_BLOCK + 2 * TILE):
             row = field.members[field.open[np.uint64(min(block + index, size - 1))]]
-            starts[index], lengths[index] = row * width, points.lengths[row]
+            rows[index], lengths[index] = row, points.lengths[row]
         for first in range(0, min(_BLOCK, size - block), TILE):
-            score_tile(points, starts, first, targets)
+            score_tile(points, rows, first, targets, outlined)
             least = splat(np.float32(np.inf))
             for race in range(races):
                 score = load16(targets.scores, race * TILE, TILE)

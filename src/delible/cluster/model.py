@@ -86,7 +86,7 @@ class Model(model.Model[PointRecords, KMeansState]):
 
     def new_records(self, batch: Batch) -> PointRecords:
         check_weights(batch.weights)
-        return PointRecords(batch, self.threads)
+        return PointRecords(batch, self.threads, self.settings.n_clusters)
 
     def new_state(self) -> KMeansState:
         return KMeansState(self.settings, self.records)

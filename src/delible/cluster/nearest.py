@@ -11,8 +11,9 @@ import numpy as np
 
 import delible.compute.simd as simd
 from delible.cluster.margins import WIDEST, eroded, margin_of, measure_drift, rank_strictly, two_largest
+from delible.cluster.outlines import LEAST_CLUSTERS
 from delible.cluster.points import Points, prefetch_wide
-from delible.cluster.sketch import FLOOR_ERROR, TILE, Targets, aim, error, score_pair, score_tile
+from delible.cluster.sketch import FLOOR_ERROR, TILE, Targets, aim, error, score_one, score_pair, score_tile
 from delible.cluster.tally import Tally, count_in
 from delible.compute.jit import helper, inline, pinned
 from delible.compute.simd import if_less, item, load16, splat, store
@@ -20,6 +21,7 @@ from delible.compute.simd import if_less, item, load16, splat, store
 BATCH = 256  # rows collected before they are ranked, so that the next ones can be prefetched
 _AHEAD = 6  # how many rows ahead to prefetch, where they are taken one by one
 _PAIRS_FROM = 320  # with fewer values than this in the centres, scoring them all is as quick as scoring two
+_SLACK = np.float32(0.1)  # of the rival's squared distance: loose margins to the rest would soon be spent
 
 
 class Pass(NamedTuple):
@@ -105,13 +107,17 @@ def _rank_pairs(points: Points, standings: np.ndarray, targets: Targets, due: Du
 
 @inline
 def _rank_tiles(points: Points, standings: np.ndarray, targets: Targets, places: Any, size: int) -> None:
-    starts, lengths, tile = simd.stack(320, np.int64), simd.stack(320, np.float32), simd.stack(64, np.float32)
+    rows, lengths, tile = simd.stack(320, np.int64), simd.stack(320, np.float32), simd.stack(64, np.float32)
     for index in range(size + 2 * TILE):
         row = standings[places[min(index, size - 1)]].row
-        starts[index], lengths[index] = row * points.sketch.shape[1], points.lengths[row]
+        rows[index], lengths[index] = row, points.lengths[row]
+    outlined = len(points.directions) > 0 and len(targets.centres) >= LEAST_CLUSTERS
     for first in range(0, size, TILE):
-        score_tile(points, starts, first, targets)
+        score_tile(points, rows, first, targets, outlined)
         _rank_tile(targets, load16(lengths, first, TILE), tile)
+        if outlined:
+            _score_nearest(points, rows, first, targets, tile)
+            _rank_tile(targets, load16(lengths, first, TILE), tile)
         for lane in range(min(TILE, size - first)):
             standing = standings[places[first + lane]]
             standing.label, standing.rival = np.int32(tile[lane]), np.int32(tile[TILE + lane])
@@ -120,6 +126,27 @@ def _rank_tiles(points: Points, standings: np.ndarray, targets: Targets, places:
                 standing.label, standing.rival, standing.to_rival, standing.to_rest = rank_strictly(
                     points, simd.as_index(standing.row), targets.centres
                 )
+
+
+@helper
+def _score_nearest(points: Points, rows: Any, first: int, targets: Targets, tile: Any) -> None:
+    """Score in full each row's two nearest centres by outline, and then all that may be about as near as those."""
+    width, scores, near = points.sketch.shape[1], targets.scores, simd.stack(257, np.int64)
+    for lane in range(TILE):
+        row, label, rival = rows[first + lane], np.int64(tile[lane]), np.int64(tile[TILE + lane])
+        start, upcoming = row * width, rows[first + lane + 1] * width
+        own = score_one(points, start, upcoming, targets, label)
+        other = score_one(points, start, upcoming + TILE, targets, rival)
+        limit = max(own, other) + _SLACK * max(max(own, other) + points.lengths[row], np.float32(0))
+        scores[label, lane] = scores[rival, lane] = np.inf
+        for block in range(0, len(targets.centres), 256):
+            count = 0
+            for centre in range(block, min(block + 256, len(targets.centres))):
+                near[count] = centre
+                count += item(scores, centre * TILE + lane) <= limit
+            for at in range(count):
+                scores[np.uint64(near[at]), lane] = score_one(points, start, upcoming, targets, near[at])
+        scores[label, lane], scores[rival, lane] = own, other
 
 
 @inline

@@ -19,9 +19,13 @@ from delible.exact.sums import NO_WINDOW
 class PointRecords(Records):
     """Rows as `Points`, each with its key: hashed from its values, unless every batch brings keys."""
 
+    def __init__(self, batch: Batch, threads: int, clusters: int) -> None:
+        self._clusters = clusters
+        super().__init__(batch, threads)
+
     def allocate(self, slots: int, batch: Batch) -> None:
         narrow = np.can_cast(batch.values.dtype, np.float32)
-        self.points = allocate(slots, batch.values, narrow)._replace(alive=self.alive)
+        self.points = allocate(slots, batch.values, narrow, self._clusters)._replace(alive=self.alive)
         if self.weights is not None:
             self.points = self.points._replace(weights=self.weights)
         self.window = NO_WINDOW
