@@ -13,6 +13,7 @@ from delible.exact.sums import PLACES, add_value, value_of
 from delible.messages import listed
 
 LARGEST_CLASS_WEIGHT = 1e15
+_UNWEIGHTED = np.empty(0)
 
 #: `class_weight` as a setting: None, "balanced", or sorted [label, weight] pairs, which unlike a dict survive JSON.
 ClassWeight = str | list[list[Any]] | None
@@ -38,8 +39,7 @@ class Classes:
         before = len(self)
         if sign > 0 and len(labels):
             self._admit(np.unique(labels))
-        weights = np.ones(len(labels)) if weights is None else weights
-        _count(self.codes(labels), weights, sign, self.counts, self._totals)
+        _count(self.codes(labels), _UNWEIGHTED if weights is None else weights, sign, self.counts, self._totals)
         if 0 in self.counts.tolist():
             kept = self.counts > 0
             self.labels, self.counts, self._totals = _narrowed(self.labels[kept]), self.counts[kept], self._totals[kept]
@@ -71,7 +71,7 @@ class Classes:
 def _count(codes: np.ndarray, weights: np.ndarray, sign: int, counts: np.ndarray, totals: np.ndarray) -> None:
     for row in range(len(codes)):
         counts[codes[row]] += sign
-        add_value(totals[codes[row]], weights[row], sign)
+        add_value(totals[codes[row]], weights[row] if len(weights) else 1.0, sign)
 
 
 def _narrowed(labels: np.ndarray) -> np.ndarray:

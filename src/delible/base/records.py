@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from delible.base.directory import look_up, new_directory, read_ids, text_size, wipe_ids, write_ids
-from delible.compute.arrays import fits_float32, narrowest
+from delible.compute.arrays import fits_float32, index_of, narrowest
 from delible.errors import InputError, UnknownIdError
 from delible.exact.fingerprint import canonical_json, digest_set, float_bytes
 from delible.messages import counted, listed
@@ -195,9 +195,9 @@ class Records(ABC):
     def _wipe_contents(self, slots: np.ndarray) -> None:
         self.wipe(slots)
         if self.targets is not None:
-            self.targets[slots] = self.targets.dtype.type()
+            self.targets[index_of(slots)] = self.targets.dtype.type()
         if self.weights is not None:
-            self.weights[slots] = 0
+            self.weights[index_of(slots)] = 0
 
 
 class ArrayRecords(Records):
@@ -217,7 +217,7 @@ class ArrayRecords(Records):
         return narrowest(self.values[slots])  # float64 may have been for the sake of a row that is gone
 
     def wipe(self, slots: np.ndarray) -> None:
-        self.values[slots] = 0
+        self.values[index_of(slots)] = 0
 
 
 _KINDS = {"U": "text", "b": "booleans", "i": "integers", "f": "floats"}

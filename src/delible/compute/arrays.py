@@ -22,6 +22,11 @@ def chunks(values: np.ndarray, part: slice) -> Iterator[tuple[int, np.ndarray]]:
         yield piece.start, chunk
 
 
+def index_of(slots: np.ndarray) -> np.ndarray | int:
+    """For assigning. NumPy takes ten times as long over an array of one index."""
+    return slots.item() if len(slots) == 1 else slots
+
+
 def fits_float32(values: np.ndarray) -> bool:
     if np.can_cast(values.dtype, np.float32):
         return True

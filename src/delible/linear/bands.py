@@ -54,11 +54,9 @@ class Band:
         """Some rows, among which are all that these coefficients may not leave well within their present cells."""
         if self._marked == _MARKS:
             self._keep_last_mark()
-        self._marks[self._marked] = self._factor @ (coefficients - self._centre)
-        drift = _measure_distances(self._marks, self._marked, self._distances)
-        self._head = max(self._head, int(self._first_slacks.searchsorted(drift, "right")))
-        listed = self._slots[: self._head], self._slacks, self._stamps
-        self._count = _choose(*listed, self._distances, self._chosen, self._chosen_slots)
+        drift = _mark(self._factor, coefficients, self._centre, self._marks, self._marked, self._distances)
+        listed = self._slots, self._first_slacks, self._slacks, self._stamps
+        self._head, self._count = _choose(*listed, self._head, drift, self._distances, self._chosen, self._chosen_slots)
         slots = self._chosen_slots[: self._count]
         return self._part.at(np.concatenate([slots, self._added]) if len(self._added) else slots)
 
@@ -102,21 +100,47 @@ def _measure_distances(marks: np.ndarray, last: int, distances: np.ndarray) -> f
 
 
 @kernel
+def _mark(
+    factor: np.ndarray,
+    coefficients: np.ndarray,
+    centre: np.ndarray,
+    marks: np.ndarray,
+    last: int,
+    distances: np.ndarray,
+) -> float:
+    """Write a mark, and measure its distances."""
+    width = len(centre)
+    for row in range(width):
+        total = splat(0.0)
+        for column in range(row & -LANES, width, LANES):
+            step = load(coefficients, column, LANES) - load(centre, column, LANES)
+            total = fma(load(factor, row * width + column, LANES), step, total)
+        marks[last, row] = lane_sum(total)
+    return _measure_distances(marks, last, distances)
+
+
+@kernel
 def _choose(
     slots: np.ndarray,
+    first_slacks: np.ndarray,
     slacks: np.ndarray,
     stamps: np.ndarray,
+    head: int,
+    drift: float,
     distances: np.ndarray,
     chosen: np.ndarray,
     chosen_slots: np.ndarray,
-) -> int:
+) -> tuple[int, int]:
+    """Gives the length of the list's head, and how many were chosen from it."""
+    while head < len(slots) and not drift < first_slacks[head]:
+        head += 1
     count = np.uint64(0)
-    for at in range(len(slots)):
+    for at in range(head):
         chosen[count] = at
         count += np.uint64(not distances[stamps[at]] < slacks[at])
     for at in range(count):
         chosen_slots[at] = slots[chosen[at]]
-    return int(count)
+    return head, int(count)
 
 
 @kernel

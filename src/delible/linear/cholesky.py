@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.compute.jit import helper, inline, kernel
+from delible.compute.jit import helper, inline
 from delible.compute.simd import LANES, fma, item, load, splat, store
 from delible.exact.sums import two_sum
 
@@ -27,7 +27,7 @@ def add_product(head: Any, tail: Any, high: Any, rest: Any, factor: Any) -> tupl
     return head, tail + (lost + fma(rest, factor, fma(high, factor, splat(0.0) - product)))
 
 
-@kernel
+@helper
 def solve(
     matrices: np.ndarray, starts: np.ndarray, count: int, penalties: np.ndarray, work: np.ndarray, answers: np.ndarray
 ) -> None:

@@ -1,7 +1,7 @@
 """What a linear model needs to know of each column, kept true as rows come and go: an origin and a variance."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -31,7 +31,7 @@ class Columns:
     def __init__(self, settings: Settings, width: int, rows: Rows) -> None:
         self.settings, self.width = settings, width
         self._ranges = merged(rows.map(_Ranges))
-        self._centre = self._ranges.origin()
+        self._centre = self._ranges.origin
         self.origin = self._centre.copy() if settings.fit_intercept else np.zeros_like(self._centre)
         self.origin[width] = -float(settings.fit_intercept)
         self._uniform = np.zeros_like(self.origin)
@@ -53,7 +53,7 @@ class Columns:
 
     def moved(self) -> bool:
         """Whether the current rows have another origin."""
-        return self._ranges.origin().tobytes() != self._centre.tobytes()
+        return self._ranges.origin.tobytes() != self._centre.tobytes()
 
     def spans(self) -> np.ndarray:
         """How far each column's values reach from the origin."""
@@ -64,11 +64,8 @@ class Columns:
         if self._moments is None:
             return self._uniform
         moments, penalties = self._moments, self._uniform.copy()
-        shift, least = self._centre - self.origin, LEAST_PENALTY * total_weight
-        _adjust_penalties(moments.sums, moments.window, moments.count, shift, self.settings.scale, least, penalties)
-        if total_weight:
-            faint = self.spans() * math.sqrt(total_weight / max(moments.count, 1)) < FAINT
-            np.maximum(penalties, _SILENCING, out=penalties, where=faint)
+        frame, scale = (self._centre, self.origin, self._ranges.tops), self.settings.scale
+        _adjust_penalties(moments.sums, moments.window, moments.count, *frame, scale, float(total_weight), penalties)
         return penalties
 
 
@@ -82,6 +79,8 @@ class _Ranges:
 
     def amend(self, part: Part, sign: int) -> None:
         self.unknown = _count_holders(part.values, part.slots, float(sign), self.tops, self._holders)
+        if sign > 0:  # erasing moves no top
+            vars(self).pop("origin", None)
 
     def merge(self, other: Self) -> Self:
         tops = np.maximum(self.tops, other.tops)
@@ -89,6 +88,7 @@ class _Ranges:
         self.tops = tops
         return self
 
+    @cached_property
     def origin(self) -> np.ndarray:
         origin = np.zeros(self.tops.shape[1])
         _write_origin(self.tops, origin)
@@ -185,19 +185,26 @@ def _adjust_penalties(
     sums: np.ndarray,
     window: np.ndarray,
     count: int,
-    shift: np.ndarray,
+    centre: np.ndarray,
+    origin: np.ndarray,
+    tops: np.ndarray,
     scale: bool,
-    least: float,
+    total_weight: float,
     penalties: np.ndarray,
 ) -> None:
-    """Multiply them by the variances if `scale`, and raise them to `least` times the mean squares after `shift`."""
+    """Multiply them by the variances if `scale`, and raise them as the rows' total weight asks."""
     low, high, rows = window[0], max(window[0], window[1]), splat(float(max(count, 1)))
+    least, root = LEAST_PENALTY * total_weight, math.sqrt(total_weight / max(count, 1))
     for column in range(0, len(penalties), LANES):
         head, tail = sum_lanes(sums[0, low:high], low, column)
         mean = (head + tail) / rows
+        shift = load(centre, column, LANES) - load(origin, column, LANES)
         head, tail = sum_lanes(sums[1, low:high], low, column)
-        variance, distance = (head + tail) / rows - mean * mean, mean + load(shift, column, LANES)
+        variance, distance = (head + tail) / rows - mean * mean, mean + shift
         penalty, floor = load(penalties, column, LANES), (variance + distance * distance) * splat(least)
         if scale:
             penalty = if_less(splat(0.0), variance, penalty * variance, penalty)
         store(penalties, column, LANES, if_less(penalty, floor, floor, penalty))
+    for column in range(len(penalties) if total_weight else 0):
+        if max(tops[0, column] - origin[column], tops[1, column] + origin[column]) * root < FAINT:
+            penalties[column] = max(penalties[column], _SILENCING)

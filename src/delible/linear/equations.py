@@ -28,9 +28,10 @@ SMALLEST = 1e-100
 
 _BITS, _LOWEST = 44, -792
 _UNITS = np.array([math.ldexp(1, _BITS * place + _LOWEST) for place in range(40)])
+_LIMITS = _UNITS.tolist()
 _ROUNDERS = _UNITS * (1.5 * 2.0**52)
 _ROOM = 500  # digits that a limb can take before it must carry
-_ROWS_PER_CARRY = 120
+_ROWS_AT_ONCE = 32
 _MOST_SLICES = 8
 
 
@@ -72,19 +73,16 @@ class Equations:
         """A few rows, or one block of rows that share a bin."""
         count = len(terms.slots)
         rows, sizes = np.empty((count, self._width)), np.empty((2, self._width))
-        gather(values, terms.slots, self._origin, terms.scales, rows)
-        targets = terms.targets.astype(np.float64, copy=False)
-        largest, finest = _finish_rows(rows, self._unknowns, terms.scales, targets, sizes)
+        largest, finest = _write_rows(values, self._origin, *terms[:3], self._unknowns, rows, sizes)
         if largest == 0:
             return
         self._bound += 8 * count * largest**2
-        self._widen(Window(_place(finest**2), _place(self._bound) + 1))
-        if count > self._few and self._add_block(rows, sizes, int(terms.bins[0])):
-            return
-        for first in range(0, count, _ROWS_PER_CARRY):
-            some = slice(first, first + _ROWS_PER_CARRY)
-            self._make_room(2 * min(count, _ROWS_PER_CARRY))
-            _add_rows(self._limbs, self._window.low, self._starts, self._unknowns, rows[some], terms.bins[some], sizes)
+        low, high = self._window
+        if finest**2 < _LIMITS[low] or self._bound >= _LIMITS[high]:
+            self._widen(Window(_place(finest**2), _place(self._bound) + 1))
+        if count <= self._few or not self._add_block(rows, sizes, int(terms.bins[0])):
+            place = self._window.low, self._digits, self._unknowns
+            self._digits = _add_rows(self._limbs, *place, self._starts, rows, terms.bins, sizes)
 
     def _add_block(self, rows: np.ndarray, sizes: np.ndarray, bin_: int) -> bool:
         """False if some column's values are too far apart for slicing to pay."""
@@ -125,11 +123,20 @@ class Equations:
 
     def solve(self, penalties: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The coefficients for each output, padded like the origin, with each group's sums times its weight."""
-        matrices = np.empty((3, self._starts[-1]))
-        _weigh(self._limbs, self._window.low, weights, matrices)
+        matrices, width = np.empty((3, self._limbs.shape[2])), len(self._origin)
+        work, coefficients = np.zeros((5, width)), np.zeros((self._outputs, width))
+        _solve(
+            self._limbs,
+            self._window.low,
+            weights,
+            matrices,
+            self._starts,
+            self._unknowns,
+            penalties,
+            work,
+            coefficients,
+        )
         self._digits = 1
-        coefficients = np.zeros((self._outputs, len(self._origin)))
-        solve(matrices, self._starts, self._unknowns, penalties, np.zeros((5, len(self._origin))), coefficients)
         return coefficients
 
 
@@ -163,10 +170,18 @@ def _limb(size: float, low: int) -> int:
 
 
 @kernel
-def _finish_rows(
-    rows: np.ndarray, unknowns: int, scales: np.ndarray, targets: np.ndarray, sizes: np.ndarray
+def _write_rows(
+    values: np.ndarray,
+    origin: np.ndarray,
+    slots: np.ndarray,
+    scales: np.ndarray,
+    targets: np.ndarray,
+    unknowns: int,
+    rows: np.ndarray,
+    sizes: np.ndarray,
 ) -> tuple[float, float]:
-    """Put in the targets and drop what is tiny. Gives the largest value and the finest bit: each column's, and all."""
+    """Each term's z, without what is tiny. Gives the largest value and the finest bit: each column's, and all."""
+    gather(values, slots, origin, scales, rows)
     count, width = rows.shape
     for row in range(count):
         for output in range(targets.shape[1]):
@@ -203,33 +218,43 @@ def _digit(lanes: Any, place: int) -> Any:
 def _add_rows(
     limbs: np.ndarray,
     low: int,
-    starts: np.ndarray,
+    digits: int,
     unknowns: int,
+    starts: np.ndarray,
     rows: np.ndarray,
     bins: np.ndarray,
     sizes: np.ndarray,
-) -> None:
-    width, size = rows.shape[1], limbs.shape[2]
+) -> int:
+    """Gives how many `digits` a limb then holds. Several rows go to each line while it is in the cache."""
     largest, finest = _overall(sizes)
-    for row in range(len(rows)):
-        sums, sign = limbs[abs(bins[row]) - 1], 1.0 if bins[row] > 0 else -1.0
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        stop = min(first + _ROWS_AT_ONCE, len(rows))
+        if (digits := digits + 2 * (stop - first)) > _ROOM:
+            _carry(limbs, low)
+            digits = 1 + 2 * (stop - first)
         for line in range(unknowns):
-            value = sign * rows[row, line]
-            if value == 0:
-                continue
-            top, bottom = _limb(2 * abs(value) * largest, low), _limb(sizes[1, line] * finest, low)
-            for column in range(line & -LANES, width, LANES):
-                others = load(rows, row * width + column, LANES)
-                product = others * splat(value)
-                lost = fma(others, splat(value), splat(0.0) - product)
-                for limb in range(top, bottom - 1, -1):
-                    at, a, b = (
-                        limb * size + starts[line] + column,
-                        _digit(product, low + limb),
-                        _digit(lost, low + limb),
-                    )
-                    store(sums, at, LANES, load(sums, at, LANES) + (a + b))
-                    product, lost = product - a, lost - b
+            bottom = _limb(sizes[1, line] * finest, low)
+            for row in range(first, stop):
+                if value := rows[row, line] if bins[row] > 0 else -rows[row, line]:
+                    places = low, bottom, _limb(2 * abs(value) * largest, low)
+                    _add_line(limbs[abs(bins[row]) - 1], starts[line], line, rows[row], value, places)
+    return digits
+
+
+@inline
+def _add_line(sums: np.ndarray, start: int, line: int, row: np.ndarray, value: float, places: Any) -> None:
+    """What rounding a product lost never reaches its top limb, and what is left for the bottom one is a digit."""
+    size, (low, bottom, top) = sums.shape[1], places
+    for column in range(line & -LANES, len(row), LANES):
+        others, at = load(row, column, LANES), top * size + start + column
+        product = others * splat(value)
+        lost, digits = fma(others, splat(value), splat(0.0) - product), _digit(product, low + top)
+        product = product - digits
+        for limb in range(top - 1, bottom - 1, -1):
+            store(sums, at, LANES, load(sums, at, LANES) + digits)
+            a, b = (product, lost) if limb == bottom else (_digit(product, low + limb), _digit(lost, low + limb))
+            at, digits, product, lost = at - size, a + b, product - a, lost - b
+        store(sums, at, LANES, load(sums, at, LANES) + digits)
 
 
 @kernel
@@ -309,8 +334,8 @@ def _carry(limbs: np.ndarray, low: int) -> None:
 
 
 @kernel
-def _weigh(limbs: np.ndarray, low: int, weights: np.ndarray, matrices: np.ndarray) -> None:
-    """Carry, and write the groups' weighted total to the first two matrices: its head and its tail."""
+def _solve(limbs: np.ndarray, low: int, weights: np.ndarray, matrices: np.ndarray, *arguments: Any) -> None:
+    """Carry, write the head and the tail of the groups' weighted total to the first two matrices, and `solve` that."""
     size = limbs.shape[2]
     for entry in range(0, size, LANES):
         head = tail = splat(0.0)
@@ -320,3 +345,4 @@ def _weigh(limbs: np.ndarray, low: int, weights: np.ndarray, matrices: np.ndarra
         head, tail = two_sum(head, tail)
         store(matrices, entry, LANES, head)
         store(matrices, size + entry, LANES, tail)
+    solve(matrices, *arguments)

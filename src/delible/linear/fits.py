@@ -86,7 +86,7 @@ def _summed(part: Part, blank: Equations, signs: np.ndarray | None, grouped: boo
 
 def _terms(part: Part, signs: np.ndarray | None, grouped: bool, sign: int) -> Terms:
     targets = part.targets.take(part.slots, axis=0)
-    bins = sign * (targets + 1) if grouped else np.full(len(targets), sign, np.int32)
+    bins = sign * (targets + 1) if grouped else np.array([sign], np.int32).repeat(len(targets))
     scales = np.sqrt(part.weights.take(part.slots))
     return Terms(part.slots, scales, targets if signs is None else signs.take(targets, axis=0), bins)
 

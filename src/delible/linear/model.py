@@ -7,6 +7,7 @@ import numpy as np
 from delible.base.labels import Classes
 from delible.base.model import Memos, Model
 from delible.base.records import ArrayRecords, Batch
+from delible.compute.arrays import index_of
 from delible.linear.fits import Fit, Shape, new_fit, output_count
 from delible.linear.rows import LiveRows, Part
 from delible.linear.settings import Settings
@@ -37,7 +38,7 @@ class LinearState:
             self._describe(records, slots)
         self._fit.amend(self._part.at(slots), sign)
         if sign < 0:
-            self._part.weights[slots], self._part.targets[slots] = 0, 0
+            self._part.weights[index_of(slots)] = self._part.targets[index_of(slots)] = 0
 
     def settle(self, records: ArrayRecords) -> bool:
         if not self._changed:
