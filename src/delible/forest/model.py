@@ -134,7 +134,7 @@ class Model(model.Model[ArrayRecords, Forest]):
 
 def worth_amending(rows: int) -> int:
     """The most rows that may come or go, in a forest of this many, before a fresh fit is quicker."""
-    return 32 + 3 * math.isqrt(rows)
+    return 32 + 4 * math.isqrt(rows)
 
 
 def _weights(records: ArrayRecords, slots: np.ndarray) -> np.ndarray:
