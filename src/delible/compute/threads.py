@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,6 +40,18 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item], threads: i
         # Nothing may still be running when the caller starts to clean up.
         wait([future for future in futures if not future.cancel()])
         raise
+
+
+def one_blas_thread() -> Any:
+    """A context for work that `spread` shares out. BLAS would take every core for each share, whatever `n_jobs` is."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @functools.cache

@@ -2,18 +2,23 @@
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from delible.base.labels import Classes
+from delible.compute.threads import one_blas_thread
+from delible.linear import together
 from delible.linear.columns import FAINT, Columns
 from delible.linear.equations import Equations, Terms
 from delible.linear.logistic import OneAgainstRest
 from delible.linear.rows import LiveRows, Part, Rows, merged
 from delible.linear.settings import Settings
 from delible.linear.solution import Solution
+
+_WIDE = 100  # columns, from which matrix products are most of the work
 
 
 class Shape(NamedTuple):
@@ -28,7 +33,8 @@ def output_count(classes: int) -> int:
 def new_fit(settings: Settings, shape: Shape, classes: Classes, rows: Rows, start: Solution | None = None) -> "Fit":
     """`start` is a model of much the same rows, which saves time. The caller keeps `classes` current."""
     settings.check_size(shape.width, len(classes) if settings.classifies else shape.outputs)
-    return (_LogisticFit if settings.kind == "logistic" else _RidgeFit)(settings, shape, classes, rows, start)
+    with one_blas_thread():
+        return (_LogisticFit if settings.kind == "logistic" else _RidgeFit)(settings, shape, classes, rows, start)
 
 
 class Fit(ABC):
@@ -97,6 +103,9 @@ class _LogisticFit(Fit):
         self._codes = range(count) if count > 2 else range(1, count)
         self._problems = [OneAgainstRest(code, self.columns, self._settings.balanced) for code in self._codes]
         penalties, sides, starts = self._penalties(), self._sides(), self._starts(start)
+        width = self._shape.width
+        if count >= together.LEAST_CLASSES and width >= _WIDE and not starts[:, :width].any():
+            starts = together.approach_together(self._problems[0].objective(rows, sides[0], penalties), sides, starts)
         for problem, pair, first in zip(self._problems, sides, starts, strict=True):
             problem.fit(rows, pair, penalties, first)
         self._collect()
@@ -108,7 +117,8 @@ class _LogisticFit(Fit):
 
     def settle(self, rows: LiveRows) -> bool:
         penalties, pairs = self._penalties(), zip(self._problems, self._sides(), strict=True)
-        summed_again = [problem.settle(rows, pair, penalties) for problem, pair in pairs]
+        with one_blas_thread() if self._shape.width >= _WIDE else nullcontext():
+            summed_again = [problem.settle(rows, pair, penalties) for problem, pair in pairs]
         self._collect()
         return any(summed_again)
 

@@ -40,9 +40,13 @@ class OneAgainstRest:
         self._band: Band | None = None
         self.coefficients = np.zeros_like(origin)
 
+    def objective(self, rows: Rows, sides: np.ndarray, penalties: np.ndarray) -> Objective:
+        """`sides` has the weights of the rest and of the class."""
+        return Objective(rows, self._first, sides, penalties)
+
     def fit(self, rows: Rows, sides: np.ndarray, penalties: np.ndarray, start: np.ndarray) -> None:
-        """`sides` has the weights of the rest and of the class. `start` changes only how long it takes."""
-        objective = Objective(rows, self._first, sides, penalties)
+        """`start` changes only how long it takes."""
+        objective = self.objective(rows, sides, penalties)
         if not start[: self._unknowns - 1].any() and (sample := objective.on_a_sample()):
             start = approach(sample, start, self._columns.spans(), 0.02)
         self.coefficients = approach(objective, start, self._columns.spans(), _TOLERANCE)
@@ -55,7 +59,7 @@ class OneAgainstRest:
 
     def settle(self, rows: LiveRows, sides: np.ndarray, penalties: np.ndarray) -> bool:
         """After `amend`. True if all rows had to be summed again."""
-        objective = Objective(rows, self._first, sides, penalties)
+        objective = self.objective(rows, sides, penalties)
         if self._problem is not self._first:
             self._try_lines(objective, 0)
             return True
