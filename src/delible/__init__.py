@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from delible.recommend.estimator import Recommender
     from delible.sharded import Sharded, make_pipeline
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AdditiveClassifier",
     "AdditiveRegressor",

@@ -33,11 +33,36 @@ ESTIMATORS = {
     "ridge-classes": delible.RidgeClassifier(),
     "sharded": delible.Sharded(GaussianNB(), n_shards=2),
 }
+_FEW = {"n_estimators": 5}
+#: What format 3 brought, on customers who also have a `region` and `tags`.
+NEWER_STORES = {
+    "sets": {"k": 3, "kinds": {"tags": "set"}},
+    "forest": {"target": "member", "options": _FEW, "exclude": ["tags"]},
+    "linear": {"target": "member", "algorithm": "linear", "exclude": ["tags"]},
+    "additive": {"target": "city", "algorithm": "additive", "exclude": ["tags"]},
+    "blend": {"target": "visits", "task": "regression", "algorithm": "blend", "options": _FEW, "exclude": ["tags"]},
+    "lightgbm": STORES["lightgbm"] | {"kinds": {"tags": "set"}},
+    "neighbours": {"item": "item", "amount": "spend"},
+    "ridge": {"item": "item", "algorithm": "ridge"},
+    "text": {"target": "topic", "text": "text", "encoder": "encoder"},
+}
+NEWER_ESTIMATORS = {
+    "additive": delible.AdditiveClassifier(),
+    "additive-values": delible.AdditiveRegressor(),
+    "blend": delible.BlendClassifier(5),
+    "blend-values": delible.BlendRegressor(5),
+    "forest-categories": delible.RandomForestClassifier(5, categorical_features=[1]),
+    "ridge-balanced": delible.RidgeClassifier(class_weight="balanced"),
+}
+
+
+def table_for(settings):
+    return "purchases.csv" if "item" in settings else "queries.csv" if "text" in settings else "customers.csv"
 
 
 def arrays(estimator, without=()):
     """The rows, targets, weights and ids of a folder's customers.csv."""
-    rows = pd.read_csv("customers.csv").drop(list(without)).fillna(0)
+    rows = pd.read_csv("customers.csv").drop(list(without)).fillna({"spend": 0})
     y = rows["city" if is_classifier(estimator) else "member"].to_numpy(str if is_classifier(estimator) else float)
     return rows[["spend", "visits"]].to_numpy(), y, (rows.index % 3 + 0.5).to_numpy(), rows["id"]
 
