@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from delible import KMeans
-from delible.cluster import outlines, predict
+from delible.cluster import predict, projections
 from delible.cluster.points import allocate, fill
 from delible.cluster.rows import RowBlock
 from tests.cluster import naive
@@ -59,29 +59,29 @@ def flat(count, width, noise, kind, seed=0):
 
 @pytest.mark.parametrize(("seed", "width", "noise"), [(0, 256, 0), (1, 301, 1), (2, 777, 0.01), (3, 400, 0)])
 @pytest.mark.parametrize("kind", [np.float64, np.float32])
-def test_margins_from_outlines_never_exceed_the_true_ones(seed, width, noise, kind):
+def test_margins_from_projections_never_exceed_the_true_ones(seed, width, noise, kind):
     rows = flat(200, width, noise, kind, seed)
-    points = allocate(outlines.LEAST_ROWS, rows, kind is np.float32, 51)
-    assert points.outlines.size
+    points = allocate(projections.LEAST_ROWS, rows, kind is np.float32, 51)
+    assert points.projections.size
     check_margins(points, rows, rows[1::4].astype(float), seed)
 
 
 @pytest.mark.parametrize("noise", [0, 1])
-def test_two_outlines_have_at_least_the_product_of_their_rows(noise):
+def test_two_projections_have_at_least_the_product_of_their_rows(noise):
     rows = flat(300, 500, noise, np.float64)[3:]
-    fill(points := allocate(outlines.LEAST_ROWS, rows, False, 51), 0, rows)
-    framed, outlined = (rows - points.origin) * points.scale, points.outlines[: len(rows)].astype(float)
-    assert (outlined @ outlined.T >= framed @ framed.T).all()
+    fill(points := allocate(projections.LEAST_ROWS, rows, False, 51), 0, rows)
+    framed, projected = (rows - points.origin) * points.scale, points.projections[: len(rows)].astype(float)
+    assert (projected @ projected.T >= framed @ framed.T).all()
 
 
 @pytest.mark.filterwarnings("ignore::delible.EmptyClusterWarning")
 @pytest.mark.parametrize("kind", [np.float64, np.float32])
-def test_outlines_change_no_model_and_go_with_their_rows(kind, monkeypatch):
+def test_projections_change_no_model_and_go_with_their_rows(kind, monkeypatch):
     rows = flat(900, 300, 1, kind)
     plain = KMeans(50, random_state=0).fit(rows[20:], ids=range(20, 900))
-    monkeypatch.setattr(outlines, "LEAST_ROWS", 0)
+    monkeypatch.setattr(projections, "LEAST_ROWS", 0)
     model = KMeans(50, random_state=0).fit(rows[:880]).add(rows[880:], ids=range(880, 900))
     for id_ in range(20):
         model.forget(id_)
     assert model.fingerprint() == plain.fingerprint()
-    assert model._model.records.points.outlines[:900].any(axis=1).tolist() == [False] * 20 + [True] * 880
+    assert model._model.records.points.projections[:900].any(axis=1).tolist() == [False] * 20 + [True] * 880

@@ -124,8 +124,8 @@ def add_totals(points: Points, field: Field, seeding: Seeding, round_: int) -> N
     # In the early rounds, too many rows do come nearer.
     if round_ >= 2 * races and width >= TILE and len(field.members) * width >= _SCREEN_FROM:
         targets = new_targets(races, width)
-        for outlined in (True, False)[not len(points.directions) :]:
-            _screen(points, field, targets, seeding.candidates[round_], outlined)
+        for projected in (True, False)[not len(points.directions) :]:
+            _screen(points, field, targets, seeding.candidates[round_], projected)
     _measure(points, field, seeding, round_)
 
 
@@ -167,7 +167,7 @@ def _open_rows(points: Points, field: Field, seeding: Seeding, round_: int) -> N
 
 
 @pinned
-def _screen(points: Points, field: Field, targets: Targets, candidates: np.ndarray, outlined: bool) -> None:
+def _screen(points: Points, field: Field, targets: Targets, candidates: np.ndarray, projected: bool) -> None:
     """Close the open rows that the sketch shows to be further from every candidate than from their seed."""
     aim(points, targets, candidates)
     races, width = candidates.shape
@@ -178,7 +178,7 @@ def _screen(points: Points, field: Field, targets: Targets, candidates: np.ndarr
             row = field.members[field.open[np.uint64(min(block + index, size - 1))]]
             rows[index], lengths[index] = row, points.lengths[row]
         for first in range(0, min(_BLOCK, size - block), TILE):
-            score_tile(points, rows, first, targets, outlined)
+            score_tile(points, rows, first, targets, projected)
             least = splat(np.float32(np.inf))
             for race in range(races):
                 score = load16(targets.scores, race * TILE, TILE)

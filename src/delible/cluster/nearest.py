@@ -11,8 +11,8 @@ import numpy as np
 
 import delible.compute.simd as simd
 from delible.cluster.margins import WIDEST, eroded, margin_of, measure_drift, rank_strictly, two_largest
-from delible.cluster.outlines import LEAST_CLUSTERS
 from delible.cluster.points import Points, prefetch_wide
+from delible.cluster.projections import LEAST_CLUSTERS
 from delible.cluster.sketch import FLOOR_ERROR, TILE, Targets, aim, error, score_one, score_pair, score_tile
 from delible.cluster.tally import Tally, count_in
 from delible.compute.jit import helper, inline, pinned
@@ -111,11 +111,11 @@ def _rank_tiles(points: Points, standings: np.ndarray, targets: Targets, places:
     for index in range(size + 2 * TILE):
         row = standings[places[min(index, size - 1)]].row
         rows[index], lengths[index] = row, points.lengths[row]
-    outlined = len(points.directions) > 0 and len(targets.centres) >= LEAST_CLUSTERS
+    projected = len(points.directions) > 0 and len(targets.centres) >= LEAST_CLUSTERS
     for first in range(0, size, TILE):
-        score_tile(points, rows, first, targets, outlined)
+        score_tile(points, rows, first, targets, projected)
         _rank_tile(targets, load16(lengths, first, TILE), tile)
-        if outlined:
+        if projected:
             _score_nearest(points, rows, first, targets, tile)
             _rank_tile(targets, load16(lengths, first, TILE), tile)
         for lane in range(min(TILE, size - first)):
@@ -130,7 +130,7 @@ def _rank_tiles(points: Points, standings: np.ndarray, targets: Targets, places:
 
 @helper
 def _score_nearest(points: Points, rows: Any, first: int, targets: Targets, tile: Any) -> None:
-    """Score in full each row's two nearest centres by outline, and then all that may be about as near as those."""
+    """Score in full each row's two nearest centres by projection, and then all that may be about as near as those."""
     width, scores, near = points.sketch.shape[1], targets.scores, simd.stack(257, np.int64)
     for lane in range(TILE):
         row, label, rival = rows[first + lane], np.int64(tile[lane]), np.int64(tile[TILE + lane])

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.cluster import outlines
-from delible.cluster.outlines import add_to_outline, finish_outline
+from delible.cluster import projections
+from delible.cluster.projections import add_to_projection, finish_projection
 from delible.compute.arrays import chunks, pieces
 from delible.compute.jit import inline, pinned
 from delible.compute.simd import LANES, load, splat, store
@@ -35,8 +35,8 @@ class Points(NamedTuple):
     wide: np.ndarray  # (slots or 0, width) float64
     sketch: np.ndarray  # (slots, width) float32
     lengths: np.ndarray  # squared, in the frame
-    directions: np.ndarray  # empty unless rows have outlines
-    outlines: np.ndarray  # (slots, a few or 0) float32
+    directions: np.ndarray  # empty unless rows have projections
+    projections: np.ndarray  # (slots, a few or 0) float32
     origin: np.ndarray
     shift: np.ndarray  # the origin as float32, padded with zeros, if `wide` is empty
     scale: float
@@ -64,15 +64,15 @@ def allocate(slots: int, sample: np.ndarray, narrow: bool = False, clusters: int
     if narrow:  # the frame must be exact in float32, and a difference that overflows must be beyond SKETCH_LIMIT
         shift[:width] = origin
         origin, power = shift[:width].astype(np.float64), min(max(power, -60), 120)
-    directions = outlines.NO_DIRECTIONS
-    if clusters >= outlines.LEAST_CLUSTERS and slots >= outlines.LEAST_ROWS:
-        directions = outlines.main_directions(sample, origin)
+    directions = projections.NO_DIRECTIONS
+    if clusters >= projections.LEAST_CLUSTERS and slots >= projections.LEAST_ROWS:
+        directions = projections.main_directions(sample, origin)
     return Points(
         wide=np.zeros((0 if narrow else slots, width)),
         sketch=np.zeros(slots * width + 4, np.float32)[:-4].reshape(slots, width),  # it is read 4 columns at a time
         lengths=np.zeros(slots, np.float32),
         directions=directions,
-        outlines=np.zeros((slots, directions.shape[1]), np.float32),
+        projections=np.zeros((slots, directions.shape[1]), np.float32),
         origin=origin,
         shift=shift,
         scale=2.0**power,
@@ -163,7 +163,7 @@ def _survey(points: Points, first: int, stop: int) -> tuple[float, float]:
         largest = simd.if_less(largest, size, size, largest)
         size = simd.if_less(zero, size, size, splat(np.inf))
         smallest = simd.if_less(size, smallest, size, smallest)
-    outline, count = simd.stack(96, np.float32), points.outlines.shape[1]
+    projection, count = simd.stack(96, np.float32), points.projections.shape[1]
     for row in range(first, stop):
         length = zero
         for column in range(0, width, LANES):
@@ -173,13 +173,13 @@ def _survey(points: Points, first: int, stop: int) -> tuple[float, float]:
                 store(points.sketch, at, stop * width - at, lanes)  # what spills over, the next row writes again
             length = simd.muladd(lanes, lanes, length)
             if count:
-                add_to_outline(points.directions, lanes, column, outline)
+                add_to_projection(points.directions, lanes, column, projection)
         total = simd.lane_sum(length)
         points.lengths[row] = total if total <= SKETCH_LIMIT else np.inf
         if count:
-            finish_outline(points.directions, total, outline)
+            finish_projection(points.directions, total, projection)
             for at in range(count):
-                points.outlines[row, at] = outline[at]
+                points.projections[row, at] = projection[at]
     return simd.lane_min(smallest), simd.lane_max(largest) + simd.lane_sum(poison)
 
 
@@ -190,8 +190,8 @@ def zero_rows(points: Points, slots: np.ndarray) -> None:
         points.alive[slot], points.keys[slot], points.lengths[slot] = False, 0, 0
         if len(points.weights):
             points.weights[slot] = 0
-        for at in range(points.outlines.shape[1]):
-            points.outlines[slot, at] = 0
+        for at in range(points.projections.shape[1]):
+            points.projections[slot, at] = 0
         for column in range(0, width, LANES):
             store(points.sketch, slot * width + column, width - column, splat(0.0))
             if len(points.wide):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import delible.compute.simd as simd
-from delible.cluster.outlines import add_to_outline, finish_outline, outline_width
 from delible.cluster.points import SKETCH_FLOOR, Points, copy, sketch_lanes
+from delible.cluster.projections import add_to_projection, finish_projection, projection_width
 from delible.compute.jit import helper, inline
 from delible.compute.simd import LANES, item, load16, muladd, splat, store
 
@@ -22,7 +22,7 @@ class Targets(NamedTuple):
     centres: np.ndarray
     drift: np.ndarray  # scratch
     factors: np.ndarray  # (runs, centres, columns of a run), padded with zeros: −2 × the sketch
-    outlines: np.ndarray  # the same of their outlines
+    projections: np.ndarray  # the same of their projections
     biases: np.ndarray  # squared length, less its share of the error bound
     doubts: np.ndarray  # twice that share
     scores: np.ndarray  # (centres, rows of a tile) scratch
@@ -34,7 +34,7 @@ def new_targets(clusters: int, width: int) -> Targets:
         centres=np.zeros((clusters, width)),
         drift=np.zeros(clusters, np.float32),
         factors=np.zeros((-(-width // _RUN), padded, _RUN), np.float32),
-        outlines=np.zeros((-(-outline_width(width) // _RUN), padded, _RUN), np.float32),
+        projections=np.zeros((-(-projection_width(width) // _RUN), padded, _RUN), np.float32),
         biases=np.zeros(padded, np.float32),
         doubts=np.zeros(clusters, np.float32),
         scores=np.zeros((padded, TILE), np.float32),
@@ -49,7 +49,7 @@ def error(width: int) -> float:
 
 @inline
 def _factor(targets: Targets, centre: int, column: int) -> int:
-    """A place in `factors` or `outlines`. Their order is the one in which a tile reads them."""
+    """A place in `factors` or `projections`. Their order is the one in which a tile reads them."""
     return (column - column % _RUN) * targets.factors.shape[1] + centre * _RUN + column % _RUN
 
 
@@ -57,7 +57,7 @@ def _factor(targets: Targets, centre: int, column: int) -> int:
 def aim(points: Points, targets: Targets, centres: np.ndarray) -> None:
     copy(centres, targets.centres)
     clusters, width = centres.shape
-    outline, count = simd.stack(96, np.float32), points.outlines.shape[1]
+    projection, count = simd.stack(96, np.float32), points.projections.shape[1]
     for centre in range(clusters):
         squares = splat(0.0)
         for column in range(0, width, LANES):
@@ -65,13 +65,13 @@ def aim(points: Points, targets: Targets, centres: np.ndarray) -> None:
             squares = muladd(lanes, lanes, squares)
             store(targets.factors, _factor(targets, centre, column), LANES, lanes * splat(-2.0))
             if count:
-                add_to_outline(points.directions, lanes, column, outline)
+                add_to_projection(points.directions, lanes, column, projection)
         length = simd.lane_sum(squares)
         if count:
-            finish_outline(points.directions, length, outline)
+            finish_projection(points.directions, length, projection)
         for column in range(0, count, LANES):
-            lanes = splat(0.0) if length > 1e30 else simd.load(outline, column, LANES) * splat(-2.0)
-            store(targets.outlines, _factor(targets, centre, column), LANES, lanes)
+            lanes = splat(0.0) if length > 1e30 else simd.load(projection, column, LANES) * splat(-2.0)
+            store(targets.projections, _factor(targets, centre, column), LANES, lanes)
         targets.biases[centre] = length * (1 - error(width))
         targets.doubts[centre] = 2 * length * error(width)
         if length > 1e30:  # too far for float32; all we know is that it is far from any row within SKETCH_LIMIT
@@ -81,13 +81,13 @@ def aim(points: Points, targets: Targets, centres: np.ndarray) -> None:
 
 
 @inline
-def score_tile(points: Points, rows: Any, first: int, targets: Targets, outlined: bool) -> None:
+def score_tile(points: Points, rows: Any, first: int, targets: Targets, projected: bool) -> None:
     """Score the 16 `rows` from `first` on against every centre, and prefetch the 16 after them.
 
     A score is a lower bound on the squared distance, less the row's own squared length and its share of the error.
-    It is within the error of that distance, unless it is `outlined`.
+    It is within the error of that distance, unless it is `projected`.
     """
-    sketch, factors = (points.outlines, targets.outlines) if outlined else (points.sketch, targets.factors)
+    sketch, factors = (points.projections, targets.projections) if projected else (points.sketch, targets.factors)
     scores = targets.scores
     width, centres = sketch.shape[1], len(scores)
     starts, columns = simd.stack(32, np.int64), simd.stack(512, np.float32)
@@ -102,7 +102,7 @@ def score_tile(points: Points, rows: Any, first: int, targets: Targets, outlined
                 simd.prefetch(sketch, starts[TILE + row] + run)
                 simd.prefetch(sketch, starts[TILE + row] + run + min(16, count - 1))
             simd.transpose4(sketch, starts, run + column, columns, column * TILE)
-        for column in range(0 if len(points.wide) or outlined else count):
+        for column in range(0 if len(points.wide) or projected else count):
             lanes = load16(columns, column * TILE, TILE) - splat(item(points.shift, run + column))
             store(columns, column * TILE, TILE, lanes * splat(np.float32(points.scale)))
         group = 0
