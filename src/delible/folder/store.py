@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, Self, cast
@@ -510,11 +511,10 @@ class Store(RegisterVerbs):
             return show(snapshot, transaction.resources, profiles)
 
     def _outline(self) -> dict[str, Any]:
-        """What `show` gives, but for what would take a trial model."""
+        """What `show` gives, but for what would take a trial model. A fit has just named the shards."""
         with self._opened() as (transaction, snapshot):
-            return snapshot.status() | snapshot.model.outline(
-                snapshot.table, snapshot.state.result, transaction.resources
-            )
+            table = snapshot.table.with_shards([replace(shard, checked=True) for shard in snapshot.table.shards])
+            return snapshot.status() | snapshot.model.outline(table, snapshot.state.result, transaction.resources)
 
     def log(self) -> list[dict[str, Any]]:
         """Each change, oldest first. In a folder of stores, each entry also has its `store`."""
