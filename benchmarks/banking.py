@@ -16,6 +16,7 @@ import pandas as pd
 import peft
 import torch
 import transformers
+from sklearn import linear_model
 from threadpoolctl import threadpool_limits
 from torch import nn
 
@@ -182,7 +183,10 @@ def frozen(folder: Path, work: Path, targets: Targets) -> None:
     for make, target in ((delible.RidgeClassifier, 88), (delible.LogisticRegression, 92)):
         make().fit(rows[::20, :8], labels[::20]).forget(0)  # so that its kernels are loaded
         model, fit = timed(make(n_jobs=1).fit, rows, labels, ids=authors)
-        right = 100 * model.score(unseen, truth)
+        right, peer = (
+            100 * model.score(unseen, truth),
+            timed(getattr(linear_model, make.__name__)().fit, rows, labels)[1],
+        )
         erasures = [timed(model.forget, author)[1] for author in range(ERASURES)]
         exact = (
             model.fingerprint()
@@ -192,7 +196,7 @@ def frozen(folder: Path, work: Path, targets: Targets) -> None:
             [
                 make.__name__,
                 f"{right:.1f}%",
-                figure(fit),
+                f"{figure(fit)}; {figure(peer)}",
                 figure(1000 * np.median(erasures)),
                 figure(1000 * np.mean(erasures)),
                 "yes" if exact else "NO",
@@ -200,7 +204,16 @@ def frozen(folder: Path, work: Path, targets: Targets) -> None:
         )
         targets.at_least(f"{make.__name__}: test accuracy, %", right, target)
         targets.at_least(f"{make.__name__}: equals a fresh fit", exact, 1)
-    header = ["", "Test accuracy", "Fit, s", f"One erasure, ms: median of {ERASURES}", "mean", "Equals a fresh fit"]
+        targets.at_most(f"{make.__name__}: fit over scikit-learn's", fit / peer, 3)
+        targets.at_least(f"{make.__name__}: erasure, cheaper than its fit", peer / np.mean(erasures), 30)
+    header = [
+        "",
+        "Test accuracy",
+        "Fit, s: ours; scikit-learn's",
+        f"One erasure, ms: median of {ERASURES}",
+        "mean",
+        "Equals a fresh fit",
+    ]
     print_table(f"Frozen features of {len(rows):,} queries; CPU time", header, table)
 
 

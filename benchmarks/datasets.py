@@ -67,6 +67,12 @@ def load(folder: Path, name: str) -> Dataset:
     return Dataset(name, rows, classes, k)
 
 
+def main_components(data: Dataset, count: int) -> Dataset:
+    centred = data.rows - data.rows.mean(axis=0)
+    rows = centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -count - 1 : -1]
+    return data._replace(name=f"{data.name}, {count} components", rows=rows)
+
+
 def noise() -> Dataset:
     """Rows with no clusters in them."""
     rows, classes = _gaussians(20_000, 64, 1, 1.0)

@@ -26,6 +26,8 @@ from benchmarks.labelled import Labelled
 LARGE = 10_000
 # scikit-learn's Newton solver needs a Hessian of (classes × columns)², and far longer than its default past this.
 NEWTON_LIMIT = 1000
+HEADER = ["Set", "Score: ours; theirs", "Worst difference", "Fit, s: ours; theirs", "Erasure, ms"]
+HEADER += ["Cheaper than a refit: theirs; ours"]
 
 
 class Result(NamedTuple):
@@ -112,9 +114,21 @@ def growth(targets: Targets) -> None:
     targets.at_most("logistic: an erasure at 100 times the rows, over its first cost", times[-1] / times[0], 3)
 
 
+def small(targets: Targets) -> None:
+    """Where the calls around the kernels weigh most: 13 amounts of money and 10 small codes, as in a credit table."""
+    random, count = np.random.default_rng(0), 30_000
+    rows = np.column_stack([random.lognormal(8, 1.5, (count, 13)).round(), random.integers(-2, 8, (count, 10))])
+    risk = StandardScaler().fit_transform(rows) @ random.normal(scale=0.2, size=23) + random.logistic(size=count)
+    parts = Labelled("credit", rows, (risk > 1.3) * 1, False).split(0)
+    for family, run, least in (("ridge", ridge, 150), ("logistic", logistic, 250)):
+        print_table(f"A small table, {family}", HEADER, [(result := run(*parts, np.inf)).cells()])
+        targets.at_least(
+            f"{family}: a small erasure, cheaper than their refit", result.their_fit / result.erasure, least
+        )
+
+
 def judge(family: str, results: list[Result], targets: Targets) -> None:
-    header = ["Set", "Score: ours; theirs", "Worst difference", "Fit, s: ours; theirs", "Erasure, ms"]
-    print_table(family, [*header, "Cheaper than a refit: theirs; ours"], (result.cells() for result in results))
+    print_table(family, HEADER, (result.cells() for result in results))
     loss = max(100 * (result.scores[1] - result.scores[0]) for result in results)
     targets.at_most(f"{family}: most points lost", loss, 0.5 if family == "logistic" else 1e-6)
     if errors := [result.error for result in results if result.error is not None]:
@@ -141,6 +155,7 @@ def main() -> int:
     arguments, targets = options.parse_args(), Targets()
     print(machine("delible", "scikit-learn", "numpy", "numba"))
     warm_up()
+    small(targets)
     names = labelled.available(arguments.data, arguments.sets)
     for family in arguments.models:
         run, usable = {"ridge": ridge, "logistic": logistic}[family], []

@@ -83,7 +83,9 @@ def measure(algorithm: str, folder: Path, targets: Targets) -> list[str]:
     predict = median(seconds(store.predict, row) for _ in range(300))
     longest = max(waits(store, row, partial(Store(store.path).verify)))
     targets.at_least(f"{algorithm}: one erasure (mean), cheaper than the peer's job", theirs / mean(times), gain)
-    targets.at_most(f"{algorithm}: 1,000 people from a cold start, over a fit", batch / fit, 1)
+    targets.at_most(
+        f"{algorithm}: 1,000 people from a cold start, over a fit", batch / fit, 0.5 if algorithm == "forest" else 1
+    )
     targets.at_most(f"{algorithm}: one row's prediction, ms", 1e3 * predict, 2)
     milliseconds = (mean(times), median(times), predict, longest)
     return [

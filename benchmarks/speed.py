@@ -126,6 +126,7 @@ def report_erasures(results: dict[str, tuple[float, list[Stream]]], targets: Tar
 def report_large_k(folder: Path, names: list[str], targets: Targets) -> None:
     """As for a vector index, beside faiss; and rows with no structure, on which Lloyd's algorithm is unstable."""
     sets = [datasets.load(folder, name) for name in names if name in ("botnet", "mnist")]
+    sets += [datasets.main_components(data, 100) for data in sets if data.name == "mnist"]
     rows = []
     for data in [*(data._replace(k=k) for data in sets for k in (64, 256)), datasets.noise()]:
         with threadpool_limits(1):
@@ -143,8 +144,8 @@ def report_large_k(folder: Path, names: list[str], targets: Targets) -> None:
             ]
         )
         if data.k == 256:
-            targets.at_least(f"k = 256, {data.name}: one erasure, cheaper than a refit", gain, 20)
-            targets.at_most(f"k = 256, {data.name}: fit over faiss's", fit / peer, 2)
+            targets.at_least(f"k = 256, {data.name}: one erasure, cheaper than a refit", gain, 50)
+            targets.at_most(f"k = 256, {data.name}: fit over faiss's", fit / peer, 1.5)
     header = ["Data", "k", "faiss", "KMeans fit", "Erasure: mean", "Median", "99th percentile", "Cheaper than a refit"]
     print_table("Large k, in ms", header, rows)
 

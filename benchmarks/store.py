@@ -1,6 +1,7 @@
 """The table workflow, as whole processes, beside a pandas and scikit-learn script."""
 
 import argparse
+import itertools
 import shutil
 import sys
 import tempfile
@@ -26,6 +27,12 @@ table.to_parquet(sys.argv[2] + ".parquet")
 with open(sys.argv[2] + ".pickle", "wb") as stream:
     pickle.dump(model, stream)
 """
+# Typer loads more of itself when it first reads an argument.
+_IMPORTS = """
+import numpy, pyarrow.compute, pyarrow.csv, pyarrow.parquet, typer
+def command(number: int): pass
+typer.run(command)
+"""
 
 
 def fits(table: Path, folder: Path) -> dict[str, float]:
@@ -45,19 +52,37 @@ def erasures(store: Path, people: int) -> float:
     return median(timed(*DELIBLE, "forget", store, *ids).seconds for ids in batches)
 
 
-def main() -> int:
-    options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--tables", type=Path, help="a folder that keeps the generated tables between runs")
-    arguments, targets = options.parse_args(), Targets()
-    print(common.machine("pyarrow", "pandas", "scikit-learn"))
-    with tempfile.TemporaryDirectory() as name:
-        folder, tables = Path(name), arguments.tables or Path(name)
-        warm_up(folder)
-        fitted = fits(write_table(tables / f"{ROWS}.csv", ROWS), folder)
-        peer = fitted.pop("peer")
-        one, batch = ({algorithm: erasures(folder / algorithm, count) for algorithm in fitted} for count in (1, 1000))
-        fit(write_table(tables / f"{10 * ROWS}.csv", 10 * ROWS), folder / "tenfold", "divide")
-        tenfold = erasures(folder / "tenfold", 1)
+def starts(folder: Path, targets: Targets) -> None:
+    """Commands on a small store, beside a program that only loads what any such command needs."""
+    table, store = write_table(folder / "small.csv", 2000), folder / "small" / "store"
+    timed(*DELIBLE, "init", store.parent)
+    fit(table, store, "kmeans")
+    ids, out = itertools.count(), ["-o", folder / "out.csv"]
+    commands = {
+        "imports": lambda: [sys.executable, "-c", _IMPORTS, "0"],
+        "forget": lambda: [*DELIBLE, "forget", store, next(ids)],
+        "show": lambda: [*DELIBLE, "show", store],
+        "predict": lambda: [*DELIBLE, "predict", store, table, *out],
+        "log": lambda: [*DELIBLE, "log", store],
+        "key": lambda: [*DELIBLE, "key", store, "-o", folder / "key.pem"],
+        "status": lambda: [*DELIBLE, "status", store.parent],
+        "filter": lambda: [*DELIBLE, "filter", store.parent, table, "--id", "id", *out],
+    }
+    turns = [{name: timed(*command()).seconds for name, command in commands.items()} for _ in range(REPEATS)]
+    times = {name: median(turn[name] for turn in turns) for name in commands}
+    print_table("Seconds on 2,000 rows", list(times), [list(map(figure, times.values()))])
+    for name in list(times)[1:]:
+        most = 2 if name in ("forget", "show", "predict") else 1.2
+        targets.at_most(f"{name} over the imports", times[name] / times["imports"], most)
+    targets.at_most("delible --help, s", median(timed(*DELIBLE, "--help").seconds for _ in range(9)), 0.3)
+
+
+def large(folder: Path, tables: Path, targets: Targets) -> None:
+    fitted = fits(write_table(tables / f"{ROWS}.csv", ROWS), folder)
+    peer = fitted.pop("peer")
+    one, batch = ({algorithm: erasures(folder / algorithm, count) for algorithm in fitted} for count in (1, 1000))
+    fit(write_table(tables / f"{10 * ROWS}.csv", 10 * ROWS), folder / "tenfold", "divide")
+    tenfold = erasures(folder / "tenfold", 1)
     rows = [[name, *(figure(column[name]) for column in (fitted, one, batch))] for name in fitted]
     rows.append(["pandas and scikit-learn", *[figure(peer)] * 3])
     print_table("Seconds on 1,000,000 rows × 20 columns", ["", "fit", "forget 1", "forget 1,000"], rows)
@@ -65,7 +90,21 @@ def main() -> int:
     targets.at_most("divide, forget 1, s", one["divide"], 2)
     targets.at_most("divide, forget 1 at ten times the rows, over that", tenfold / one["divide"], 2)
     targets.at_most("kmeans, forget 1,000 over a fit", batch["kmeans"] / fitted["kmeans"], 1)
-    targets.at_most("delible --help, s", median(timed(*DELIBLE, "--help").seconds for _ in range(9)), 0.3)
+
+
+def main() -> int:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--tables", type=Path, help="a folder that keeps the generated tables between runs")
+    options.add_argument("--parts", nargs="+", choices=(parts := ["starts", "large"]), default=parts)
+    arguments, targets = options.parse_args(), Targets()
+    print(common.machine("pyarrow", "pandas", "scikit-learn"))
+    with tempfile.TemporaryDirectory() as name:
+        folder, tables = Path(name), arguments.tables or Path(name)
+        warm_up(folder)
+        if "starts" in arguments.parts:
+            starts(folder, targets)
+        if "large" in arguments.parts:
+            large(folder, tables, targets)
     return targets.report()
 
 
