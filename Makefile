@@ -47,5 +47,5 @@ $(BIN)/python:
 # Some packages ship files for a newer Python, which fail harmlessly.
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.$(if $(filter core,$*),,[$*])'
-	-$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/transformers/models/\w+/modeling_' .venv/lib src
+	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/transformers/models/\w+/modeling_' .venv/lib src || true
 	touch $@

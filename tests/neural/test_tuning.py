@@ -105,7 +105,8 @@ def test_bad_input(change, message):
 def test_each_space_draws_options_that_its_method_takes(name):
     options = draw(space_of(name, (1e-3, 1e-2), 2), np.random.default_rng(0), None)
     assert methods.all_options(methods.find(name), options).items() >= options.items()
-    assert options.get("epochs", 0) + options.get("forget_epochs", 0) <= 2.01
+    if name not in methods.PUSHING:  # whose epochs are over the forgotten records alone
+        assert options.get("epochs", 0) + options.get("forget_epochs", 0) <= 2.01
 
 
 def test_the_search_closes_in_on_the_best():

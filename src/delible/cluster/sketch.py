@@ -147,7 +147,7 @@ def _framed(points: Points, start: int, column: int) -> Any:
 
 
 @inline
-def score_one(points: Points, start: int, upcoming: int, targets: Targets, centre: int) -> Any:
+def score_one(points: Points, start: int, upcoming: int, targets: Targets, centre: Any) -> Any:
     """The score of the row at `start`, from its whole sketch. Prefetches the row at `upcoming`."""
     even = odd = splat(np.float32(0))
     for column in range(0, points.sketch.shape[1], _RUN):

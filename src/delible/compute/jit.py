@@ -175,11 +175,9 @@ class _BeforeCompiling:
     shown = False
 
     def on_start(self, started: Any) -> None:
-        if not (function := started.data["dispatcher"].py_func).__module__.startswith("delible."):
-            return
-        names = function.__globals__
+        names = started.data["dispatcher"].py_func.__globals__
         names |= {name: one.real for name, one in list(names.items()) if isinstance(one, Deferred)}
-        if not self.shown:
+        if not self.shown and names.get("__name__", "").startswith("delible."):
             self.shown = True
             logging.getLogger("delible").warning(
                 "delible is compiling its kernels for this machine. It takes about half a minute, once."
