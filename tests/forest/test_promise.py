@@ -114,6 +114,20 @@ def test_duplicates_ties_and_people_with_many_rows(forest):
 
 
 @pytest.mark.usefixtures("memos")
+@pytest.mark.parametrize("forest", FORESTS)
+@pytest.mark.parametrize("saved", [False, True])
+def test_many_rows_go_in_one_pass_and_single_ones_follow(forest, saved):
+    X, y = awkward(np.random.default_rng(7), 900, forest)
+    model = forest(6).fit(X, y, np.arange(900) % 5)
+    model = pickle.loads(pickle.dumps(model)) if saved else model
+    for first in (0, 1):
+        assert not model.forget(range(first, 10 * grower._ROWS_FOR_ONE_PASS, 5)).refit
+        assert model.verify()
+        model.forget(899 - first)
+        assert model.add(X[[2]], y[[2]], ids=[900 + first]).verify()
+
+
+@pytest.mark.usefixtures("memos")
 def test_running_out_of_memos_changes_nothing(monkeypatch):
     X, y = awkward(np.random.default_rng(8), 300, RandomForestRegressor)
     with monkeypatch.context() as patch:

@@ -139,6 +139,14 @@ def _reorder(order: np.ndarray, count: int, start: int, slot: int, sign: int) ->
         move(order, start, order, start + 1, count - start - 1)
 
 
+@inline
+def _drop(order: np.ndarray, count: int, going: np.ndarray) -> None:
+    kept = 0
+    for at in range(count):
+        slot = order[np.uint64(kept)] = order[at]
+        kept += not going[slot]
+
+
 @pinned
 def note_rows(
     table: Table,
@@ -146,14 +154,19 @@ def note_rows(
     id_hashes: np.ndarray,
     slots: np.ndarray,
     sign: int,
+    going: np.ndarray,
     share: float,
     trees: Trees,
     rules: Rules,
     draws: Draws,
 ) -> None:
-    """Note rows of some weight that come (+1) or go (−1), in each tree that has them."""
+    """Note rows of some weight that come (+1) or go (−1), in each tree that has them.
+
+    If `going` is not empty it marks those slots, and each tree's order loses them all in one pass.
+    """
     for tree in range(len(trees.keys)):
         sizes, nodes, order, links = trees.sizes[tree], trees.nodes[tree], trees.order[tree], trees.links[tree]
+        had = sizes[ROWS]
         for slot in slots:
             key, at, start, memo = trees.keys[tree], 0, 0, links[0]
             if not outcomes[slot, 1] or not is_member(id_hashes[slot], key, share):
@@ -175,5 +188,8 @@ def note_rows(
                     links[link + LEFT_ROWS] += sign * (1 - side)
                     key, memo = branch(key, side), links[link + side]
                 at += -node.skip if side else 1
-            _reorder(order, sizes[ROWS], start, slot, sign)
+            if not len(going):
+                _reorder(order, sizes[ROWS], start, slot, sign)
             sizes[ROWS] += sign
+        if len(going):
+            _drop(order, had, going)

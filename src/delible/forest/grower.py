@@ -15,6 +15,8 @@ from delible.forest.trees import Predictor
 # Below this many rows in all trees, a change takes less time than handing it to other threads.
 _ROWS_FOR_THREADS = 400_000
 _ROWS_FOR_A_STEP = 5_000
+# From this many, one pass over a tree's rows is quicker than finding each that goes and closing its gap.
+_ROWS_FOR_ONE_PASS = 24
 
 
 class Grower:
@@ -47,8 +49,10 @@ class Grower:
         self.trees.sizes[:, NODES] = saved.sizes
 
     def note(self, slots: np.ndarray, sign: int) -> None:
-        rows = self.table, self.outcomes, self._id_hashes
-        note_rows(*rows, slots, sign, self.share, self.trees, self.rules, self._spaces[0][0])
+        rows, going = (self.table, self.outcomes, self._id_hashes), np.zeros(0, bool)
+        if sign < 0 and len(slots) >= _ROWS_FOR_ONE_PASS:
+            (going := np.zeros(len(self.outcomes), bool))[slots] = True
+        note_rows(*rows, slots, sign, going, self.share, self.trees, self.rules, self._spaces[0][0])
 
     def settle(self, is_fit: bool) -> None:
         """A fit takes a few trees at a time, which keeps the threads even and lets Ctrl-C in."""
