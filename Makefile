@@ -23,7 +23,7 @@ test-wheel: .venv/.has-dev
 # Every dependency at the lower bound that pyproject.toml gives it. It downloads several GB of torch.
 test-oldest:
 	$(PYTHON) -m venv --clear build/oldest
-	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > build/oldest/bounds.txt
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > build/oldest/bounds.txt
 	PIP_CONSTRAINT=$(CURDIR)/build/oldest/bounds.txt build/oldest/bin/pip install --quiet '.[dev]'
 	build/oldest/bin/pytest -n 2 --dist loadgroup
 
