@@ -44,9 +44,14 @@ def test_a_late_line_is_read_or_refused_alike(line, monkeypatch):
     assert quickly == outcome(data, monkeypatch)
 
 
-def test_a_whole_block_of_nulls_is_left_to_python():
-    assert reader._plain_lines(Given(data := USUAL + b"null\n" * 500_000), data) is None
+@pytest.mark.parametrize("line", [b"null\n", b" null\n", b"\rnull\n", b"{} null\n"])
+def test_a_whole_block_of_nulls_is_left_to_python(line):
+    assert reader._plain_lines(Given(data := USUAL + line * 500_000), data) is None
 
 
-def test_plain_lines_go_to_arrow():
-    assert reader._plain_lines(Given(USUAL), USUAL)["id"][:2].to_pylist() == ["007", "2020-01-01"]
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b" \n"])
+def test_plain_lines_go_to_arrow(end):
+    assert reader._plain_lines(Given(data := USUAL.replace(b"\n", end)), data)["id"][:2].to_pylist() == [
+        "007",
+        "2020-01-01",
+    ]

@@ -21,6 +21,8 @@ from delible.readers.frames import as_column
 from delible.readers.reading import Reading
 
 _SPACE = re.compile(r"[\s\ufeff]*")
+#: A bare null can crash Arrow's parser. Two patterns are much quicker than one, since each starts with a fixed byte.
+_NOT_A_ROW = re.compile(rb"\n\r?+[^{\n]"), re.compile(rb"\}[ \t\r]*+[^{\n]")
 _BATCH_ROWS = 2**15
 _FIRST_LINES, _FIRST_BYTES = 100, 2**20
 _TYPES = {(str,): pa.string(), (bool,): pa.bool_(), (int,): pa.int64(), (float,): pa.float64(), (): pa.null()}
@@ -52,6 +54,8 @@ def _plain_lines(file: File, data: bytes) -> pa.Table | None:
     """Lines of single values, if each key has throughout the one type that the first lines show."""
     from pyarrow import json as arrow_json
 
+    if any(pattern.search(data) for pattern in _NOT_A_ROW):
+        return None
     try:
         rows = [json.loads(line) for line in data[:_FIRST_BYTES].split(b"\n", _FIRST_LINES)[:-1]]
         if len(rows) < 2 or any(type(row) is not dict for row in rows):
