@@ -204,6 +204,9 @@ def test_a_released_folder_gains_a_register_with_nothing_lost(tmp_path, release)
     folder, source = Store(tmp_path / "all"), SAMPLES / release
     names = [path.parent.relative_to(source) for path in source.rglob("manifest.json")]
     stores = [Store(shutil.copytree(source / name, folder.path / name)) for name in names]
+    for store in stores:
+        if store.path.name == "lightgbm":  # so that the installed LightGBM has fitted it
+            store.forget(person(2), no_bar=True, reason="expired")
     receipts = [path for path in source.glob("*receipt*.json") if folder.verify(receipt=path)]
     folder.key(key := tmp_path / "public.pem")
     before = [(files(store.path), store.log()) for store in stores]

@@ -51,6 +51,7 @@ def test_a_pending_request_is_finished_and_earlier_receipts_hold():
     Path("bought.bin").write_text("trained again")
     folder.track("bought", [person(6)], file="bought.bin")
     assert folder.finish()["complete"]
+    Store("all/lightgbm").forget(person(2))  # so that the installed LightGBM has fitted it
     assert failed(folder.verify(absent=[person(1), person(3)], receipt="receipt.json")) == {}
 
 

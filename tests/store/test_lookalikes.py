@@ -62,7 +62,7 @@ def test_the_filter_hides_no_pair_of_spellings():
     kept = {id_: forms(id_) | roundings(id_) for id_ in ids}
     owners, outlines = lookalikes._stored_outlines(pa.array(ids, TEXT))
     for id_ in ids:
-        near = owners.filter(np.isin(outlines, lookalikes._wanted_outlines([id_]))).to_pylist()
+        near = owners.filter(np.isin(outlines, lookalikes._wanted_outlines([id_]), kind="sort")).to_pylist()
         alike = {one for one in ids if spelled[id_] & kept[one] or kept[id_] & spelled[one]}
         assert alike <= set(near), id_
 
