@@ -12,6 +12,7 @@ import sys
 import time
 import warnings
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -86,14 +87,18 @@ class Seed:
 
         return {name: kept(self.work / f"{author}-{name}.json", lambda name=name: audit(name)) for name in methods}
 
-    def perplexities(self, model):
-        sets = [examples_of(one, chat.recipe) for one in (self.train, self.unseen)]
+    def perplexities(self, model, train):
+        sets = [examples_of(one, chat.recipe) for one in (train, self.unseen)]
         task = task_of(model, sets[0], None, None)
         return [task.measure(task.run(model, one)) for one in sets]
 
     def sisa(self):
-        """One author from each slice that has any. An erasure's cost depends only on the slice."""
-        ensemble, fit = timed(lambda: neural.SISA(chat.recipe, seed=self.seed).fit(self.train, ids="author"))
+        """One author from each slice that has any. An erasure's cost depends only on the slice.
+
+        It has four times the authors for a quarter of the epochs, since one slice can get a third of 16 by chance.
+        """
+        recipe, train = replace(chat.recipe, epochs=2), chat.chats([*range(16), *range(28, 76)], self.seed)
+        ensemble, fit = timed(lambda: neural.SISA(recipe, seed=self.seed).fit(train, ids="author"))
         slices = {author: ensemble._home(author)[1] for author in sorted(set(ensemble.ids_))}
         costs = {}
         for slice_, author in sorted({at: author for author, at in slices.items()}.items(), reverse=True):
@@ -101,15 +106,15 @@ class Seed:
             costs[slice_] = timed(partial(erased.forget, author))[1]
             if len(costs) <= 2:  # one that starts from a kept state
                 checked = author, erased.fingerprint()
-        rest = [record for record in self.train if record["author"] != checked[0]]
-        fresh = neural.SISA(chat.recipe, seed=self.seed).fit(rest[::-1], ids="author")
-        plain, retrain = timed(lambda: chat.recipe.fit(rest, self.seed))
+        rest = [record for record in train if record["author"] != checked[0]]
+        fresh = neural.SISA(recipe, seed=self.seed).fit(rest[::-1], ids="author")
+        plain, retrain = timed(lambda: recipe.fit(rest, self.seed))
         return {
             "fit": fit / retrain,
             "mean": float(np.mean([costs[at] for at in slices.values()])) / retrain,
             "newest": costs[max(costs)] / retrain,
             "same": fresh.fingerprint() == checked[1],
-            "perplexities": [self.perplexities(one) for one in (fresh.model(), plain)],
+            "perplexities": [self.perplexities(one, rest) for one in (fresh.model(), plain)],
         }
 
 

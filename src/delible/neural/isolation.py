@@ -77,7 +77,8 @@ def _frozen_norms(module: nn.Module, within_training: bool = False, frozen: bool
 def in_mode(model: nn.Module, training: bool) -> Iterator[None]:
     """Each module gets its own mode back, since a caller may keep some of them in evaluation."""
     modes = [(module, module.training) for module in model.modules()]
-    still = list(_frozen_norms(model)) if training else []
+    has_norms = training and any(getattr(module, "track_running_stats", False) for module, _ in modes)
+    still = list(_frozen_norms(model)) if has_norms else []
     try:
         model.train(training)
         for module in still:
