@@ -44,7 +44,7 @@ def chats(authors):
 def config(**sizes):
     still = dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], 0.0)
     usual = {"n_positions": 64, "n_embd": 32, "n_layer": 1, "n_head": 2, "bos_token_id": 0, "eos_token_id": 0}
-    return transformers.GPT2Config(vocab_size=len(TOKENIZER), **usual | still | sizes)
+    return transformers.GPT2Config(**usual | still | {"vocab_size": len(TOKENIZER)} | sizes)
 
 
 def whole():

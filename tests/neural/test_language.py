@@ -1,5 +1,6 @@
 """Causal language models: their loss and perplexity, the methods made for them, and the exact routes."""
 
+import copy
 import json
 import math
 import re
@@ -151,11 +152,26 @@ def test_they_take_a_classifier_too():
     assert result.after["forgotten"] < result.before["forgotten"]
 
 
-def test_the_default_is_a_retrain_and_needs_the_recipe():
-    result = forget(None)
+@pytest.mark.parametrize("holdout", [None, UNSEEN])
+def test_from_scratch_the_default_is_a_retrain_and_needs_the_recipe(holdout):
+    result = forget(None, holdout=holdout)
     assert (result.method, result.guarantee, digest(result.model)) == ("retrain", "exact", digest(trained("c")))
     with pytest.raises(InputError, match="forgets by a retrain"):
         forget(None, recipe=None, collate=PAD)
+
+
+def test_the_default_rewinds_an_adapter_only_if_a_holdout_shows_no_harm():
+    def build(base=trained("c")):  # noqa: B008
+        return peft.get_peft_model(copy.deepcopy(base), peft.LoraConfig(r=4, fan_in_fan_out=True))
+
+    recipe = replace(LORA, build=build, epochs=20)
+    model, retrained = recipe.fit(TRAIN), digest(recipe.fit(without("c")))
+    result = forget(None, model, recipe=recipe, holdout=without("c"))
+    assert (result.method, result.guarantee) == ("rewind", "approximate")
+    assert result.after["holdout"] <= 1.02 * result.before["holdout"]
+    for holdout in (None, chats("c")):  # no model without this text predicts it as well as the original
+        result = forget(None, model, recipe=recipe, holdout=holdout)
+        assert (result.method, digest(result.model)) == ("retrain", retrained)
 
 
 def test_a_budget_is_a_share_of_perplexity():
@@ -291,8 +307,8 @@ def test_no_adapter_with_the_person_outlasts_a_kill_after_the_erasure(tmp_path, 
 def test_the_readmes_example_runs_on_a_tiny_model(tmp_path, monkeypatch):
     root = Path(__file__).parents[2]
     monkeypatch.chdir(tmp_path), monkeypatch.setenv("CHAT_MODEL", "base")
-    transformers.GPT2LMHeadModel(config(n_layer=4, n_embd=8)).save_pretrained("base")
-    transformers.GPT2Tokenizer(TOKENIZER.get_vocab() | {"<|endoftext|>": 0}, []).save_pretrained("base")
+    transformers.GPT2LMHeadModel(config(n_layer=4, n_embd=8, vocab_size=len(TOKENIZER) + 1)).save_pretrained("base")
+    transformers.GPT2Tokenizer(TOKENIZER.get_vocab() | {"<|endoftext|>": len(TOKENIZER)}, []).save_pretrained("base")
     shutil.copytree(root / "examples", "examples")
     train, unlearn, audit = map(
         shlex.split, re.findall(r"^delible (.*chat\.py.*)", (root / "README.md").read_text(), re.M)

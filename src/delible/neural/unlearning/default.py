@@ -9,7 +9,7 @@ from delible.errors import InputError, TrainingError
 from delible.messages import notify, setting
 from delible.neural.data.examples import Examples
 from delible.neural.job import Job
-from delible.neural.methods.rewind import SHARE
+from delible.neural.methods.rewind import SHARE, rewind
 from delible.neural.training.recipe import Recipe
 from delible.neural.training.resumable import PathLike, Row
 from delible.neural.training.starts import can_retrain, is_pretrained
@@ -20,14 +20,16 @@ _WORTH = 1.5  # repairs that an exact result may cost
 _LEAST = 3.0  # epochs, since a shorter repair does not win back what rewinding takes away
 
 
-def default_for_text(recipe: Recipe | None) -> Choice:
-    """The audit clears no approximate method reliably on a language model, so none is run unasked."""
+def defaults_for_text(recipe: Recipe | None, model: nn.Module, records: Examples, has_holdout: bool) -> list[Choice]:
+    """The audit clears only `rewind` as often as a retrain. Retained text cannot judge it, being known by heart."""
     if recipe is None:
         raise InputError(
-            "A language model forgets by a retrain, unless another method is named. Give the recipe that it was "
-            f"trained by, or an approximate {setting('method')}."
+            "A language model forgets by a retrain or by rewinding, unless another method is named. Give the recipe "
+            f"that it was trained by, or an approximate {setting('method')}."
         )
-    return Choice.of("retrain", {})
+    if has_holdout and (choices := defaults(recipe, model, records))[0].method is rewind:
+        return choices
+    return [Choice.of("retrain", {})]
 
 
 def defaults(recipe: Recipe | None, model: nn.Module, records: Examples) -> list[Choice]:
@@ -90,6 +92,8 @@ def _repair_for_longer(trial: Trial, choice: Choice, job: Job) -> None:
 
 def _is_harmless(trial: Trial, made: Made) -> bool:
     if trial.budget is not None or _holds(trial, trial.judged, made.now[trial.judged]):
+        return True
+    if made.choice.is_exact and trial.task.kind == "text":  # two trainings' perplexities differ by more, by chance
         return True
     if not made.choice.is_exact or not _holds(trial, "retained", made.now["retained"]):
         return False

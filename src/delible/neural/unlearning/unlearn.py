@@ -23,7 +23,7 @@ from delible.neural.training.recipe import Recipe, check_functions
 from delible.neural.training.resumable import PathLike
 from delible.neural.training.starts import are_the_models, weights_of
 from delible.neural.unlearning import harm
-from delible.neural.unlearning.default import default_for_text, defaults, first_harmless
+from delible.neural.unlearning.default import defaults, defaults_for_text, first_harmless
 from delible.neural.unlearning.trial import Choice, Trial
 from delible.neural.weights.erased import Erased
 
@@ -59,10 +59,11 @@ def unlearn(
         Whose each record is; they may repeat. By default the dataset's `ids`, or its key "id", or else positions.
     method : str or function, default=None
         "retrain", "rewind", "shrink", "finetune", "neggrad", "scrub", "salun", "ssd", "obfuscate", "graddiff", "npo",
-        "simnpo", or your own. A language model's default is "retrain".
+        "simnpo", or your own.
         With options and no method, it is "shrink". With neither, it is "retrain" if that takes at most 1.5 times the
         epochs of a repair, and else "rewind" for a pretrained start or "shrink". A repair that ends over 2 points
         below the original goes on for as long again, and then gives way to a retrain, or raises `TrainingError`.
+        A language model is only ever rewound if there is a `holdout`, and is otherwise retrained.
     erased : iterable of ids
         Those of earlier requests, which a method would otherwise learn again. A model from `unlearn` or
         `load_weights` knows its own.
@@ -100,9 +101,12 @@ def unlearn(
         sets = {"forgotten": forgotten}
         if holdout is not None:
             sets["holdout"] = Examples.of(holdout, records.workers, collate).fed_to(twin)
-        if not named and not (loss and metric) and holds_text(retained):
-            named = default_for_text(recipe)
-        choices = [named] if named else defaults(recipe, model, retained)
+        if named:
+            choices = [named]
+        elif not (loss and metric) and holds_text(retained):
+            choices = defaults_for_text(recipe, model, retained, holdout is not None)
+        else:
+            choices = defaults(recipe, model, retained)
         if not choices[0].is_exact:
             check_apart(twin, model, retained)
         task = task_of(twin, retained, loss, metric)
