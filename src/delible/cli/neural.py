@@ -117,8 +117,8 @@ def unlearn(
         Option(
             metavar="NAME",
             help="retrain (exact), rewind, shrink, finetune, neggrad, scrub, salun, ssd, obfuscate, graddiff, npo or "
-            "simnpo. Default: retrain if it is cheap or this is a language model, or else a repair that may lose "
-            "2 points at most.",
+            "simnpo. Default: a repair that may lose 2 points at most, or retrain if that is cheap or a language "
+            "model has no --holdout.",
         ),
     ] = None,
     plan: Annotated[
