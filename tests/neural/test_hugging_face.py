@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 from torch.utils.data import Subset
 
-from delible import InputError, Store, neural
+from delible import InputError, Reading, Store, neural
 from delible.neural.commands.loading import open_dataset, open_recipe
 from tests.neural.support import APPROXIMATE, digest
 from tests.service.support import running
@@ -215,6 +215,21 @@ def test_the_manuals_trainer_retrains_exactly(base, tmp_path, monkeypatch):
     recipe, data = example("trainer")
     neural.load_weights(ours := recipe.build(), "1")
     assert digest(ours) == digest(recipe.fit(data.select(range(2, 16))))
+
+
+def test_a_table_of_names_and_text_alone_is_searched_for_strays_before_it_is_encoded(base, tmp_path):
+    def fit(name, *more, **options):
+        (path := tmp_path / f"{name}.csv").write_text("\n".join(["author,text", *lines[:4], *more, *lines[4:]]))
+        return Store.create(tmp_path / name, path, id="author", text="text", encoder=base, k=2, **options).show()
+
+    lines = [f"u{at},{'my ' * (at % 3)}{WORDS[5 + at % 2]}" for at in range(12)]
+    clean = fit("clean")
+    assert clean["subjects"] == 12
+    assert fit("joined", "author,text")["fingerprint"] == clean["fingerprint"]
+    for stray in ("Source: our own records,", "---,---"):
+        with pytest.raises(InputError, match=r"line 6: this looks like a row of totals or a footer"):
+            fit("refused", stray)
+    assert fit("skipped", "---,---", reading=Reading(stray_rows="skip"))["fingerprint"] == clean["fingerprint"]
 
 
 class TestAStoreOfText:

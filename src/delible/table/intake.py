@@ -17,6 +17,7 @@ from delible.readers.files import File
 from delible.readers.frames import Rows
 from delible.readers.reading import Reading
 from delible.readers.sources import expand, is_delta, open_source
+from delible.readers.strays import without_strays
 from delible.table.forms import choose_forms
 from delible.table.inference import infer_kinds
 from delible.table.plain import plain_records
@@ -102,9 +103,11 @@ class Intake:
         """Whether any source has it. Data without rows lacks nothing."""
         return not self.headers or any(header.find(name) for header in self.headers)
 
-    def transform(self, change: Callable[[Chunk], Chunk]) -> None:
-        """Read everything now, and keep what `change` makes of it in memory."""
-        self._pieces = [Loaded(change(chunk)) for piece in self._pieces for chunk in piece.chunks()]
+    def transform(self, change: Callable[[Chunk], Chunk], id_column: str | None) -> None:
+        """Read everything now, and keep what `change` makes of it in memory. Strays show only before the change."""
+        chunks = (chunk for piece in self._pieces for chunk in piece.chunks())
+        chunks = (without_strays(one, None if id_column is None else one.header.find(id_column)) for one in chunks)
+        self._pieces = [Loaded(replace(change(chunk), freehand=False)) for chunk in chunks]
         self.headers = list(dict.fromkeys(piece.header for piece in self._pieces))
 
     def infer(self, id_column: str | None, choices: Choices, skip_blank_ids: bool) -> Incoming:

@@ -48,7 +48,7 @@ class Source:
         named += [choices.item, choices.amount]
         intake = self._intake([name for name in named if name is not None], resources)
         if text := self._new_text(intake, choices, text):
-            self._encode(intake, text)
+            self._encode(intake, text, self.id)
             listed = choices.columns and [name for name in choices.columns if fold(name) != fold(text.column)]
             columns = None if listed is None else [*listed, *text.features]
             choices = replace(
@@ -90,7 +90,7 @@ class Source:
             raise InputError(f"Column {quoted(column)} cannot be the text and also the id or the target.")
         return EncodedText(column, encoder.name, encoder.hash, encoder.width)
 
-    def _encode(self, intake: Intake, text: EncodedText) -> None:
+    def _encode(self, intake: Intake, text: EncodedText, id_column: str | None) -> None:
         """Data that has the features in place of the text, as the store's own rows do, needs no encoder."""
         if not intake.headers or (not intake.has_column(text.column) and intake.has_column(text.features[0])):
             return
@@ -103,7 +103,7 @@ class Source:
                 f"differ. Give a copy of that one with {setting('encoder')}, or `refit` with the data.",
                 "other_encoder",
             )
-        intake.transform(partial(text.applied, encoder))
+        intake.transform(partial(text.applied, encoder), id_column)
 
     def id_column(self, schema: Schema) -> str | None:
         return schema.id if self.id is None else self.id
@@ -116,9 +116,8 @@ class Source:
         if not schema.text:
             self.data = _as_features(self.data, names)
             return self._intake([self.id_column(schema) or "", *names], resources)
-        self._encode(
-            intake := self._intake([self.id_column(schema) or "", *names, schema.text.column], resources), schema.text
-        )
+        intake = self._intake([self.id_column(schema) or "", *names, schema.text.column], resources)
+        self._encode(intake, schema.text, self.id_column(schema))
         return intake
 
     def conform(self, schema: Schema, resources: Resources) -> Incoming:
