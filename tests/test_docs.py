@@ -153,7 +153,8 @@ def test_each_command_has_an_example_and_is_in_the_manual_with_its_options(name,
 
 @pytest.mark.parametrize("name", sorted(set(methods.NAMES) - {"obfuscate"}))
 def test_the_manual_has_each_methods_defaults(name):
-    (row,) = (line for line in MANUAL.splitlines() if line.startswith(f"| `{name}` |"))
+    lines = PAGES["networks"].read_text(encoding="utf-8").splitlines()
+    (row,) = (line for line in lines if line.startswith(f"| `{name}` |"))
     options = list(inspect.signature(methods.find(name)).parameters.values())[1:]
     assert re.findall(r"`(\w+)` ([\d.]+\d|\d)", row) == [
         (one.name, f"{one.default:g}") for one in options if one.default is not None
