@@ -16,3 +16,4 @@ jobs:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2 # for the S3 server
       - run: .ci/run
+      - run: .ci/servers make test-slow test-wheel
