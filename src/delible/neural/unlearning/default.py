@@ -21,7 +21,7 @@ _LEAST = 3.0  # epochs, since a shorter repair does not win back what rewinding 
 
 
 def defaults_for_text(recipe: Recipe | None, model: nn.Module, records: Examples, has_holdout: bool) -> list[Choice]:
-    """The audit clears only `rewind` as often as a retrain. Retained text cannot judge it, being known by heart."""
+    """Of the repairs, only `rewind` was never seen to leak. Retained text cannot judge it, being known by heart."""
     if recipe is None:
         raise InputError(
             "A language model forgets by a retrain or by rewinding, unless another method is named. Give the recipe "
