@@ -60,7 +60,8 @@ def by_format(folder: Path, table: pa.Table, targets: Targets) -> None:
     for suffix, peer in PEERS.items():
         with (path := folder / f"people.{suffix}").open("wb") as stream:
             write_table(stream, path.name, table.schema, table.to_batches())
-        ours, theirs = (cpu_seconds(partial(reader, path)) for reader in (read, peer))
+        turns = [[cpu_seconds(partial(reader, path), 1) for reader in (read, peer)] for _ in range(7)]
+        ours, theirs = np.min(turns, axis=0)
         rows.append([suffix, figure(ours), figure(theirs)])
         if suffix == "jsonl":
             targets.at_most("JSON Lines over pyarrow's read", ours / theirs, 2)

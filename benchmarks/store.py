@@ -68,9 +68,9 @@ def starts(folder: Path, targets: Targets) -> None:
         "status": lambda: [*DELIBLE, "status", store.parent],
         "filter": lambda: [*DELIBLE, "filter", store.parent, table, "--id", "id", *out],
     }
-    turns = [{name: timed(*command()).seconds for name, command in commands.items()} for _ in range(REPEATS)]
-    times = {name: median(turn[name] for turn in turns) for name in commands}
-    print_table("Seconds on 2,000 rows", list(times), [list(map(figure, times.values()))])
+    turns = [{name: timed(*command()).seconds for name, command in commands.items()} for _ in range(9)]
+    times = {name: min(turn[name] for turn in turns) for name in commands}  # a shared machine only ever adds time
+    print_table("Seconds on 2,000 rows, the least of 9 turns", list(times), [list(map(figure, times.values()))])
     for name in list(times)[1:]:
         most = 2 if name in ("forget", "show", "predict") else 1.2
         targets.at_most(f"{name} over the imports", times[name] / times["imports"], most)

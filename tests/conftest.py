@@ -46,11 +46,11 @@ def turn(item):
     return 1 if item.path.parent.name in ("audit", "neural") or item.get_closest_marker("generic_processor") else 4
 
 
-#: Besides those on Dask or on another processor: faults at every step, and the manual's longest example.
-SLOW = r"killed_at_|at_every_step|full_disk_at|is_cut_short|is_shown\[scale\]"
-#: Further seeds and variants of long tests, each of which also has a case in `make test`.
-REPEATS = (
-    r"any_run_of_changes\[(True-1|False-2)|shuffled_fresh_fit\[[3-5]|any_history\[[1-9]|before_or_after\[\w+ and"
+#: Besides those on Dask or on another processor: faults at every step, and the manual's longest example. Then further
+#: seeds and variants of long tests, each of which also has a case in `make test`.
+SLOW = re.compile(
+    r"killed_at_|at_every_step|full_disk_at|is_cut_short|is_shown\[scale\]"
+    r"|any_run_of_changes\[(True-1|False-2)|shuffled_fresh_fit\[[3-5]|any_history\[[1-9]|before_or_after\[\w+ and"
     r"|any_history_equals_a_fresh_fit\[(Divide|Quantized)|forgotten_at_the_defaults\[(retrain|neggrad)"
     r"|as_it_would_by_itself\[[12]|false_alarms_are_rare\[scenario[1-9]"
 )
@@ -60,10 +60,9 @@ REPEATS = (
 def pytest_collection_modifyitems(items):
     items.sort(key=turn)
     for item in items:
-        if "cluster" in item.fixturenames:
+        if on_dask := "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("dask"))
-        is_long = item.get_closest_marker("generic_processor") or re.search(f"{SLOW}|{REPEATS}", item.name)
-        if is_long or "cluster" in item.fixturenames:
+        if on_dask or item.get_closest_marker("generic_processor") or SLOW.search(item.name):
             item.add_marker(pytest.mark.slow)
 
 

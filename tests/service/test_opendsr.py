@@ -269,8 +269,10 @@ def test_a_request_that_falls_into_doubt_while_held_waits_and_shows(folder, cont
         id_ = controller.submit(identity(person(77).upper()))
     Store(folder.path / "a").add(customers(1, first=77))
     end_hold(folder, id_)
-    with serving():
+    with serving() as client:
         wait_for(lambda: tickets(folder).read(id_).fault)
+        page = client.get("/").text
+        assert (id_ in page, f"reference={id_}" in page) == (True, False)  # it has no screen to link to
         assert "cannot be carried out" in folder.status()["pending"][0]["next"]
         assert controller.status(id_)["request_status"] == "pending"
         controller.cancel(id_)

@@ -144,3 +144,9 @@ def delete_retired(folder: Folder, entry: Entry) -> None:
         with files.locked() if (files.root / "log").is_dir() else nullcontext():
             files.delete()
     folder.stores = [one for one in folder.stores if one.name != entry["member"]]
+
+
+def remark_on_bypassing(*roots: Path) -> None:
+    """After a request that went to a member, and not to the registers of these folders."""
+    where = listed([str(one) for one in roots])
+    notify(f"No register has this request, so other and later models may hold these people. Send it to {where} too.")

@@ -79,8 +79,10 @@ class File:
             return next(self.blocks(stream, 4096), b"")
 
     def read(self) -> bytes:
+        if self.codec is None:
+            limits.check_held(self.name, self.size)
         with self.open() as stream:
-            return _joined(self.name, self.blocks(stream, _STEP))
+            return _joined(self.name, self.blocks(stream, _STEP)) if self.codec else stream.read()
 
     def unpacked(self) -> "File":
         """For the formats that are not read from start to end."""

@@ -51,4 +51,5 @@ class EncodedText(NamedTuple):
         columns = {name: cells for name, cells in chunk.columns.items() if name != own}
         for name, values in zip(self.features, rows.T, strict=True):
             columns[name] = Cells(pa.array(values).take(coded.indices), chunk.reading)
-        return replace(chunk, header=replace(header, names=tuple(columns)), columns=columns)
+        header = replace(header, names=tuple(columns), labels=header.labels - {own})
+        return replace(chunk, header=header, columns=columns)

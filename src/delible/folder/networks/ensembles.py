@@ -7,9 +7,10 @@ from delible.errors import InputError
 from delible.evidence.register import find_register
 from delible.folder.members.ensemble import EnsembleMember
 from delible.folder.networks.enrolment import Enrolment
+from delible.folder.settling import remark_on_bypassing
 from delible.folder.verbs.forget import Request
 from delible.folder.verbs.forget import forget as forget_in
-from delible.messages import listed, notify
+from delible.messages import listed
 from delible.neural.commands.ensembles import EnsembleWorkbench
 
 
@@ -51,7 +52,7 @@ def forget(bench: EnsembleWorkbench, root: Path, request: Request, scheduler: st
             status, ids = transaction.status(), transaction.ensemble.ids_
         record_ensemble(place, place.how_made(bench), status, ids, result["erased"])
         if result["erased"] and not set(request.ids) & set(place.unwanted()):
-            notify(f"No register has this request, so other models may hold these people. Send it to {place.root} too.")
+            remark_on_bypassing(place.root)
     return result
 
 

@@ -16,6 +16,7 @@ from delible.evidence.watch import Watch
 from delible.folder.handle import Handle
 from delible.folder.members.network import LIMITS, RETRAINED, NetworkMember, approximately
 from delible.folder.networks.enrolment import Enrolment
+from delible.folder.settling import remark_on_bypassing
 from delible.folder.weights import key_place
 from delible.messages import counted, notify
 from delible.neural.commands.workbench import Erasing, Saved, Workbench
@@ -68,7 +69,7 @@ def unlearn(bench: Workbench, erasing: Erasing, receipt: Path | None, unseen: st
     if more := sorted(unwanted - {*asked, *bench.forgotten_by(erasing.source)}):
         notify(f"Also forgetting {counted(len(more), 'person', 'people')} whom the folder's register has erased.")
     if (above := place or source) and not unwanted.issuperset(asked):
-        notify(f"No register has this request, so other models may hold these people. Send it to {above.root} too.")
+        remark_on_bypassing(above.root)
     with output(receipt) if receipt else nullcontext() as stream:
         key = stream and _key_for(erasing.out)
         records = unseen and bench.unseen(unseen)

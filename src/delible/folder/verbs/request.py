@@ -30,7 +30,7 @@ from delible.folder.members.tracked import TrackedMember
 from delible.folder.pending import MISSING, Pending, pending_in
 from delible.folder.people import People, linked_values, look_for, resolve
 from delible.folder.plan import Plan, check_id_columns, check_unknown, remark_on_id_columns
-from delible.folder.settling import founded, heed_register, settle
+from delible.folder.settling import founded, heed_register, remark_on_bypassing, settle
 from delible.folder.verbs.forget import Request, counts_of, covers, earlier_receipt, forget
 from delible.folder.verbs.receipt import Part, issue
 from delible.messages import VerbResult, counted, listed, notify, setting
@@ -84,15 +84,8 @@ def forget_in(folder: Folder, request: Request) -> VerbResult:
         heed_register(folder)
     with folder.stores[0].locked() if len(folder.stores) == 1 else nullcontext():  # which saves taking it twice
         result = forget(folder.stores, request)
-    if (
-        others := [str(folder.register.root.parent)]
-        if folder.register
-        else [str(Path(one).parent) for one in folder.contents.registers]
-    ):
-        notify(
-            "No register has this request, so other and later models may take these people in. Send it to "
-            f"{listed(others)} too."
-        )
+    if registers := [folder.register.root] if folder.register else folder.contents.registers:
+        remark_on_bypassing(*(Path(one).parent for one in registers))
     return result
 
 
