@@ -130,7 +130,7 @@ def test_commands_that_compute_nothing_do_not_load_numba(tmp_path, monkeypatch):
 import sys, delible.cli
 for line in {lines}:
     assert not delible.cli.app(line.split(), standalone_mode=False)
-    assert "numba" not in sys.modules, line
+    assert not {{"numba", "pyarrow.parquet"}} & sys.modules.keys(), line
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert len(pd.read_csv("kept.csv")) < len(customers())

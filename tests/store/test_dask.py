@@ -60,7 +60,7 @@ def test_the_client_reads_no_rows(cluster, parts, monkeypatch):
         return result
 
     monkeypatch.setattr(DaskExecutor, "_take", take_no_rows)
-    for name in ("store.files.shards.read_parquet", "readers.delimited.Text", "readers.typed.pq"):
+    for name in ("store.files.shards.read_parquet", "readers.delimited.Text", "readers.typed.parquet"):
         monkeypatch.setattr(f"delible.{name}", None)
     options = ["--id", "id", "-k", 2, "--store", parts.with_name("s"), "--scheduler", cluster.address]
     assert run_json("fit", parts, *options)["rows"] == 60

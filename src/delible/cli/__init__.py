@@ -1,5 +1,7 @@
 """The command line. Each command is one library call, imported only when it runs."""
 
+import copy
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -64,4 +66,8 @@ def _root(
 def main() -> None:
     calm_the_collector()
     stop_cleanly_on_signals()
-    app(prog_name="delible", windows_expand_args=False)  # an id with * or ~ must not become files' names
+    # Typer prepares the options of every command that it has, which takes longer than `log` does to run.
+    needed = copy.copy(app)
+    if asked := [one for one in app.registered_commands if one.callback and one.callback.__name__ in sys.argv[1:2]]:
+        needed.registered_commands, needed.registered_groups = asked, []
+    needed(prog_name="delible", windows_expand_args=False)  # an id with * or ~ must not become files' names

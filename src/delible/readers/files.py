@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -100,6 +101,11 @@ class Borrowed:
 
     def close(self) -> None:
         pass
+
+
+def parquet() -> Any:
+    """`pyarrow.parquet`. It loads the clients for S3 and other clouds, so commands that can do without it never ask."""
+    return import_module("pyarrow.parquet")
 
 
 def named_file(path: Path) -> File:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from delible.errors import InputError
 from delible.messages import quoted
@@ -17,7 +17,7 @@ from delible.readers import limits
 from delible.readers.arrays import decoded_bytes, whole_columns
 from delible.readers.chunk import CHUNK_CELLS, Chunk, Doubts, Header, Piece, cut, new_header, rows_a_chunk
 from delible.readers.extended import extend, range_index
-from delible.readers.files import File
+from delible.readers.files import File, parquet
 from delible.readers.frames import array_columns, array_header, open_frame
 from delible.readers.reading import Reading
 
@@ -83,9 +83,9 @@ def _coded(file: File, schema: pa.Schema) -> Doubts:
 
 
 @contextmanager
-def _parquet(file: File, dictionaries: Sequence[str] | None = None) -> Iterator[pq.ParquetFile]:
+def _parquet(file: File, dictionaries: Sequence[str] | None = None) -> Iterator[Any]:
     with _readable(file, "Parquet", KeyError), file.for_arrow() as stream:
-        yield pq.ParquetFile(
+        yield parquet().ParquetFile(
             stream,
             read_dictionary=dictionaries,
             pre_buffer=False,
@@ -119,7 +119,7 @@ def open_parquet(file: File, reading: Reading, wanted: Sequence[str]) -> list[Pi
     return [extend(piece, index, reading) for piece in pieces]
 
 
-def _check_parquet_size(file: File, metadata: pq.FileMetaData) -> None:
+def _check_parquet_size(file: File, metadata: Any) -> None:
     """The metadata counts a text that repeats only once, so such columns are read, still encoded, and measured."""
     size, coded, shared = 0, set(), set()
     for group in map(metadata.row_group, range(metadata.num_row_groups)):

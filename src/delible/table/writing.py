@@ -10,17 +10,16 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from delible.errors import InputError
 from delible.exact.ids import TEXT
 from delible.messages import counted, notify
-from delible.readers.files import CODECS, Borrowed
+from delible.readers.files import CODECS, Borrowed, parquet
 
 Batches = Iterable[pa.RecordBatch]
 
 _ARROW = {
-    **dict.fromkeys((".parquet", ".pq", ".parq"), pq.ParquetWriter),
+    **dict.fromkeys((".parquet", ".pq", ".parq"), lambda sink, schema: parquet().ParquetWriter(sink, schema)),
     **dict.fromkeys((".arrow", ".feather", ".ipc"), pa.ipc.new_file),
     ".arrows": pa.ipc.new_stream,
 }

@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from delible.disk import replacing
 from delible.errors import DamagedStoreError, damaged
 from delible.exact.ids import TEXT, hash_ids, id_buffers
 from delible.exact.keys import part_of
 from delible.readers.arrays import whole_columns
-from delible.readers.files import Borrowed
+from delible.readers.files import Borrowed, parquet
 
 UNKNOWN = -1
 
@@ -59,7 +58,7 @@ class ShardFile:
 
 
 def read_parquet(path: Path, columns: list[str] | None = None) -> pa.RecordBatch:
-    with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+    with parquet().ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
         table = file.read(columns, use_threads=False)
     return pa.record_batch(whole_columns(table), schema=table.schema)
 
@@ -107,7 +106,7 @@ def write_shard(records: pa.RecordBatch, folder: Path, hold: bool) -> ShardFile:
     path = folder / shard_name(records)
     # Arrow would otherwise call into Python for each page and each header.
     with replacing(path) as stream, pa.BufferedOutputStream(pa.PythonFile(Borrowed(stream), "w"), 2**20) as buffered:
-        pq.write_table(
+        parquet().write_table(
             pa.Table.from_batches([records]),
             buffered,
             row_group_size=2**26,
