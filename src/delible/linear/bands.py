@@ -66,8 +66,7 @@ class Band:
         self._marked += 1
 
     def _keep_last_mark(self) -> None:
-        """Measure from the last mark those slacks that are not from the first."""
-        _measure_distances(self._marks, _MARKS - 1, self._distances)
+        """Measure from the last mark those slacks that are not from the first. `_distances` are from it already."""
         self._distances[[0, -1]] = 0
         stamps = self._stamps[: self._head]
         self._slacks[: self._head] -= self._distances[stamps]
@@ -87,19 +86,6 @@ def _lengths(part: Part, origin: np.ndarray, factor: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _measure_distances(marks: np.ndarray, last: int, distances: np.ndarray) -> float:
-    """From one mark to each before it. Gives that to the first."""
-    width = marks.shape[1]
-    for mark in range(last):
-        total = splat(0.0)
-        for column in range(0, width, LANES):
-            gap = load(marks, last * width + column, LANES) - load(marks, mark * width + column, LANES)
-            total = fma(gap, gap, total)
-        distances[mark] = math.sqrt(lane_sum(total))
-    return distances[0]
-
-
-@kernel
 def _mark(
     factor: np.ndarray,
     coefficients: np.ndarray,
@@ -108,7 +94,7 @@ def _mark(
     last: int,
     distances: np.ndarray,
 ) -> float:
-    """Write a mark, and measure its distances."""
+    """Write a mark, and measure its distance to each before it. Gives that to the first."""
     width = len(centre)
     for row in range(width):
         total = splat(0.0)
@@ -116,7 +102,13 @@ def _mark(
             step = load(coefficients, column, LANES) - load(centre, column, LANES)
             total = fma(load(factor, row * width + column, LANES), step, total)
         marks[last, row] = lane_sum(total)
-    return _measure_distances(marks, last, distances)
+    for mark in range(last):
+        total = splat(0.0)
+        for column in range(0, width, LANES):
+            gap = load(marks, last * width + column, LANES) - load(marks, mark * width + column, LANES)
+            total = fma(gap, gap, total)
+        distances[mark] = math.sqrt(lane_sum(total))
+    return distances[0]
 
 
 @kernel
