@@ -11,6 +11,7 @@ from delible.compute import jit
 
 jit.CHECK_PINNED = True
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # idle threads would spin on the other tests' cores
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # and so would these; tests of BLAS's threads ask for more
 os.fsync = os.fstat  # No test cuts the power, so none need wait for the disk. Commands run as processes still sync.
 
 settings.register_profile(

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from delible import AdditiveClassifier, AdditiveRegressor, InputError
 from delible.additive import settings
@@ -28,6 +29,16 @@ class TestRegressor(Contract):
     def draw(self, random, count):
         X, y = super().draw(random, count)
         return np.column_stack([X[:, 0].round(), X[:, 1:]]), y
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_the_threads_of_blas_change_no_bit(classes):
+    X, y = mixed(np.random.default_rng(0), 5000, classes)
+    with threadpool_limits(2):
+        (model := ADDITIVE[not classes]().fit(X, y)).forget(range(5))
+        fingerprint = model.fingerprint()
+    with threadpool_limits(1):
+        assert ADDITIVE[not classes]().fit(X[5:], y[5:], ids=range(5, 5000)).fingerprint() == fingerprint
 
 
 @pytest.mark.parametrize("classes", [0, 2])

@@ -35,6 +35,7 @@ def test_each_class_starts_near_its_optimum_and_blas_keeps_to_one_thread(monkeyp
         return approach(objective, start, *more)
 
     monkeypatch.setattr(logistic, "approach", noting)
-    slopes = LogisticRegression(n_jobs=1).fit(X, Y).coef_
+    with threadpoolctl.threadpool_limits(2):
+        slopes = LogisticRegression(n_jobs=1).fit(X, Y).coef_
     assert np.linalg.norm(starts - slopes) < np.linalg.norm(slopes) / 5
     assert threads == {1}

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from delible import Store
-from delible.cli import app
+from delible.cli import app_for
 
 every_algorithm = pytest.mark.parametrize("algorithm", ["kmeans", "quantized", "divide"])
 
@@ -55,7 +55,8 @@ def assert_fresh(store, rows):
 
 
 def run(*arguments, status=0, stdin=None):
-    result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+    arguments = list(map(str, arguments))
+    result = CliRunner().invoke(app_for(arguments), arguments, input=stdin, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
 

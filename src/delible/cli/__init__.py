@@ -63,11 +63,16 @@ def _root(
     """
 
 
+def app_for(arguments: list[str]) -> typer.Typer:
+    """`app` with only the command that is asked for. Preparing the others takes longer than `log` does to run."""
+    needed = copy.copy(app)
+    if asked := [one for one in app.registered_commands if one.callback and one.callback.__name__ in arguments[:1]]:
+        needed.registered_commands, needed.registered_groups = asked, []
+    return needed
+
+
 def main() -> None:
     calm_the_collector()
     stop_cleanly_on_signals()
-    # Typer prepares the options of every command that it has, which takes longer than `log` does to run.
-    needed = copy.copy(app)
-    if asked := [one for one in app.registered_commands if one.callback and one.callback.__name__ in sys.argv[1:2]]:
-        needed.registered_commands, needed.registered_groups = asked, []
-    needed(prog_name="delible", windows_expand_args=False)  # an id with * or ~ must not become files' names
+    run = app_for(sys.argv[1:])
+    run(prog_name="delible", windows_expand_args=False)  # an id with * or ~ must not become files' names
