@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -42,8 +43,10 @@ def test_a_register_keeps_its_key_its_barred_and_its_links():
     assert Store.create("all/new", "customers.csv", id="id", k=2).show()["subjects"] == 38
 
 
-def test_a_pending_request_is_finished_and_earlier_receipts_hold():
-    folder = Store("all")
+def test_a_pending_request_is_finished_and_earlier_receipts_hold(monkeypatch):
+    folder, tickets = Store("all"), Tickets(Path("all", REGISTER))
+    received = tickets.read(*tickets.open_ids()).received
+    monkeypatch.setattr("delible.folder.pending.time", SimpleNamespace(time=lambda: received))  # it is still held
     assert Store.receipt("receipt.json", key="public.pem")
     assert [saved(name)["complete"] for name in ("receipt", "pending-receipt")] == [True, False]
     assert [one["member"] for one in folder.status()["pending"]] == ["adapter", "bought", "ensemble"]

@@ -66,7 +66,8 @@ def _root(
 def app_for(arguments: list[str]) -> typer.Typer:
     """`app` with only the command that is asked for. Preparing the others takes longer than `log` does to run."""
     needed = copy.copy(app)
-    if asked := [one for one in app.registered_commands if one.callback and one.callback.__name__ in arguments[:1]]:
+    asked = [one for one in app.registered_commands if one.callback and one.callback.__name__ in arguments[:1]]
+    if asked and arguments[0] != "demo":  # which runs the others
         needed.registered_commands, needed.registered_groups = asked, []
     return needed
 
