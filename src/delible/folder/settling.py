@@ -148,5 +148,5 @@ def delete_retired(folder: Folder, entry: Entry) -> None:
 
 def remark_on_bypassing(*roots: Path) -> None:
     """After a request that went to a member, and not to the registers of these folders."""
-    where = listed([str(one) for one in roots])
+    where = listed(roots)
     notify(f"No register has this request, so other and later models may hold these people. Send it to {where} too.")

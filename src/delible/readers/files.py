@@ -80,10 +80,11 @@ class File:
             return next(self.blocks(stream, 4096), b"")
 
     def read(self) -> bytes:
-        if self.codec is None:
-            limits.check_held(self.name, self.size)
         with self.open() as stream:
-            return _joined(self.name, self.blocks(stream, _STEP)) if self.codec else stream.read()
+            if self.codec:
+                return _joined(self.name, self.blocks(stream, _STEP))
+            limits.check_held(self.name, self.size)
+            return stream.read()
 
     def unpacked(self) -> "File":
         """For the formats that are not read from start to end."""
