@@ -91,7 +91,9 @@ def test_an_ods_row_of_no_height_is_hidden(tmp_path):
         read_id_list(saved(tmp_path, ods(style, ods_row("id"), ods_row(1, more='table:style-name="r"'))), "id")
 
 
-def test_a_binary_workbook_is_no_list_of_ids(tmp_path, caplog):
+def xlsb(folder, merged=(), whole=True):
+    """One column, of 7 and 8. `merged` are the first and last rows of some of its cells."""
+
     def record(kind, body=b""):
         return bytes([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]) + bytes([len(body)]) + body
 
@@ -99,19 +101,36 @@ def test_a_binary_workbook_is_no_list_of_ids(tmp_path, caplog):
         return struct.pack("<I", len(words)) + words.encode("utf-16-le")
 
     rows = (record(0, struct.pack("<I13x", row)) + record(5, struct.pack("<8xd", row + 7)) for row in range(2))
+    sheet = record(148, struct.pack("<4I", 0, 1, 0, 0)) + record(145) + b"".join(rows) + record(146)
+    if merged:
+        sheet += record(177, struct.pack("<I", 1)) + record(176, struct.pack("<2I8x", *merged)) + record(178)
     members = {
         "[Content_Types].xml": "<Types/>",
         "_rels/.rels": '<Relationships><Relationship Id="r" Target="xl/workbook.bin" Type="http://schemas.'
         'openxmlformats.org/officeDocument/2006/relationships/officeDocument"/></Relationships>',
         "xl/_rels/workbook.bin.rels": '<Relationships><Relationship Id="r" Target="worksheets/s.bin"/></Relationships>',
         "xl/workbook.bin": record(156, bytes(8) + text("r") + text("S")) + record(144) + record(132),
-        "xl/worksheets/s.bin": record(148, struct.pack("<4I", 0, 1, 0, 0)) + record(145) + b"".join(rows) + record(146),
+        "xl/worksheets/s.bin": sheet + record(130) * whole,
     }
-    path = saved(tmp_path, zipped(members), "t.xlsb")
+    return saved(folder, zipped(members), "t.xlsb")
+
+
+def test_a_binary_workbook_is_no_list_of_ids(tmp_path, caplog):
+    path = xlsb(tmp_path)
     assert read(path, None)["column_1"] == [7, 8]
     assert "XLSB" in caplog.text
     with pytest.raises(InputError, match="XLSB"):
         read_id_list(path, "id")
+
+
+def test_a_binary_workbook_has_merged_cells_too(tmp_path, caplog):
+    assert read(xlsb(tmp_path, merged=(0, 1)), None, choices=Choices(["column_1"]))["column_1"] == [7, 7]
+    assert "merged cells" in caplog.text
+
+
+def test_a_binary_sheet_without_its_end_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"t\.xlsb is not a readable workbook"):
+        read(xlsb(tmp_path, whole=False), None)
 
 
 def with_formulas(folder, column, *results):

@@ -29,6 +29,7 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*|[1-9]\d{0,2}([,.'â€™\s]\d{2,3})*[,.'â
 class Markup:
     """Of one sheet."""
 
+    seen: bool = True  # otherwise only its merged cells are known
     formats: dict[Place, str] = field(default_factory=dict)  # the number formats that show more than the number
     merged: list[tuple[Place, Place]] = field(default_factory=list)
     hidden_rows: bool = False

@@ -9,7 +9,7 @@ from xml.parsers.expat import ExpatError
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from xlsxwriter.utility import xl_rowcol_to_cell
 
 from delible.errors import InputError
@@ -35,10 +35,9 @@ _FORMATTED = (
 def open_workbook(file: File, reading: Reading, wanted: Sequence[str]) -> tuple[list[Loaded], list[str]]:
     notes: list[str] = []
     grid, markup = _read(file, reading.sheet, notes)
-    if markup is None:
+    if not markup.seen:
         unseen = "is an XLSB or non-standard workbook, whose hidden rows and number formats delible cannot see"
         notes.append(f"{file.name} {unseen}. If its ids are shown with leading zeros, save it as XLSX.")
-        markup = Markup()
     else:
         unseen = "has hidden or filtered rows" * markup.hidden_rows
     padded, formatted = _pad(grid, markup.formats)
@@ -82,20 +81,21 @@ def _remarks(source: str, markup: Markup, padded: bool, first_row: int) -> list[
     return [f"{source} has {what}." for what, present in found.items() if present]
 
 
-def _read(file: File, name: str | None, notes: list[str]) -> tuple[Grid, Markup | None]:
+def _read(file: File, name: str | None, notes: list[str]) -> tuple[Grid, Markup]:
     try:
-        markups = _inspect(file)
+        markups, is_ods = _inspect(file)
         with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
-            sheet = _sheet(book, file.name, name, notes)
+            sheet = book.get_sheet_by_name(_sheet_name(book, file.name, name, notes), load_merged_cells=not is_ods)
             limits.check_sheet(file.name, sheet.total_height, sheet.total_width)
-            if markup := markups.get(sheet.name):
-                markup.merged += sheet.merged_cell_ranges or []
+            markup = markups.get(sheet.name, Markup(seen=False))
+            if not is_ods:  # whose merged cells calamine cannot read
+                markup.merged = sheet.merged_cell_ranges
             return sheet.to_python(skip_empty_area=False), markup
     except InputError:
         raise
     except BaseException as error:
         # Some damage makes calamine panic, which Python sees as a BaseException of a class that cannot be imported.
-        faults = (CalamineError, ParseError, ExpatError, KeyError, ValueError, OverflowError)
+        faults = (CalamineError, ParseError, ExpatError, KeyError, ValueError, OverflowError, OSError)
         if not isinstance(error, faults) and type(error).__name__ != "PanicException":
             raise
         raise InputError(
@@ -103,19 +103,23 @@ def _read(file: File, name: str | None, notes: list[str]) -> tuple[Grid, Markup 
         ) from None
 
 
-def _inspect(file: File) -> dict[str, Markup]:
-    """Also hold it to the limits: one far-off cell would make calamine allocate all that lies between."""
+def _inspect(file: File) -> tuple[dict[str, Markup], bool]:
+    """Its sheets' markup, and whether it is ODS.
+
+    Also holds it to the limits: one far-off cell would make calamine allocate all that lies between.
+    """
     if not file.head().startswith(b"PK"):
-        return xls_markup(file)
+        return xls_markup(file), False
     with open_zip(file, "workbook") as archive:
-        return (ods_markup if "content.xml" in archive.namelist() else xlsx_markup)(archive, file.name)
+        is_ods = "content.xml" in archive.namelist()
+        return (ods_markup if is_ods else xlsx_markup)(archive, file.name), is_ods
 
 
-def _sheet(book: CalamineWorkbook, source: str, name: str | None, notes: list[str]) -> CalamineSheet:
+def _sheet_name(book: CalamineWorkbook, source: str, name: str | None, notes: list[str]) -> str:
     """By default the first visible one that has cells."""
     if name is None:
         sheets = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
-        filled = [one for one in sheets if book.get_sheet_by_name(one.name).height]
+        filled = [one for one in sheets if book.get_sheet_by_name(one.name, load_merged_cells=False).height]
         name = next((one.name for one in filled if one.visible == SheetVisibleEnum.Visible), None)
         others = [one.name for one in filled if one.name != name]
         if name is None:
@@ -129,7 +133,7 @@ def _sheet(book: CalamineWorkbook, source: str, name: str | None, notes: list[st
             )
     if name not in book.sheet_names:
         raise InputError(f"{source} has no sheet {quoted(name)}. Its sheets are {listed(book.sheet_names, 30)}.")
-    return book.get_sheet_by_name(name)
+    return name
 
 
 def _pad(grid: Grid, formats: dict[Place, str]) -> tuple[bool, dict[int, int]]:
