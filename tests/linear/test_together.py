@@ -1,5 +1,9 @@
 """With many classes and columns, the search starts from one pass for all classes. That changes no result."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import threadpoolctl
@@ -39,3 +43,23 @@ def test_each_class_starts_near_its_optimum_and_blas_keeps_to_one_thread(monkeyp
         slopes = LogisticRegression(n_jobs=1).fit(X, Y).coef_
     assert np.linalg.norm(starts - slopes) < np.linalg.norm(slopes) / 5
     assert threads == {1}
+
+
+OVERLAP = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy, threadpoolctl
+from delible.compute.threads import one_blas_thread
+
+before = threadpoolctl.threadpool_info()
+with ThreadPoolExecutor(1) as other:
+    first = other.submit(one_blas_thread).result()
+    other.submit(first.__enter__).result()
+    with one_blas_thread():
+        other.submit(first.__exit__, None, None, None).result()
+assert threadpoolctl.threadpool_info() == before
+"""
+
+
+def test_fits_that_overlap_give_blas_its_threads_back():
+    """In a process of its own, since threadpoolctl ignores other threads while a test's limit holds."""
+    subprocess.run([sys.executable, "-c", OVERLAP], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, check=True)

@@ -2,8 +2,10 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -11,6 +13,7 @@ Result = TypeVar("Result")
 
 # Handing work to another thread costs about as much as a pass over this many values.
 VALUES_PER_THREAD = 200_000
+_limiting_blas = threading.Lock()
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -42,9 +45,20 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item], threads: i
         raise
 
 
-def one_blas_thread() -> Any:
-    """A context for work that `spread` shares out. BLAS would take every core for each share, whatever `n_jobs` is."""
-    return _libraries().limit(limits=1, user_api="blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that `spread` shares out. BLAS would take every core for each share, whatever `n_jobs` is.
+
+    The limit is the whole process's, so one thread at a time sets it. A second would take it for the value to put back.
+    """
+    if not _limiting_blas.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting_blas.release()
 
 
 @functools.cache
