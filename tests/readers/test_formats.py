@@ -159,6 +159,15 @@ def test_it_gets_a_message(tmp_path, message):
         read(saved(tmp_path, REFUSED[message]))
 
 
+@pytest.mark.parametrize("name", ["t.jsonl", "t.JSON", "t.ndjson.gz"])
+@pytest.mark.parametrize("above", ["# May\n", "// a, b\r\n\r\n", "Connected to the warehouse.\n["])
+def test_words_above_json_rows_do_not_make_each_line_an_id(tmp_path, name, above):
+    for attempt in (read, lambda path: read_id_list(path, "id")):
+        with pytest.raises(InputError, match="line 1: the JSON is not valid"):
+            attempt(saved(tmp_path, above.encode() + LINES, name))
+    assert read(saved(tmp_path, CSV, name)) == RIGHT
+
+
 @pytest.mark.parametrize(
     ("content", "ids"),
     [

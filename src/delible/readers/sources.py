@@ -32,6 +32,7 @@ _MAGIC = {
 }
 _DAMAGED = {".parquet": "Parquet", ".arrow": "Arrow", ".xlsx": "workbook", ".npy": "NumPy"}
 _JSON = re.compile(rb'[\xef\xbb\xbf\xfe\xff]*\s*(\{\s*"|\[\s*[{"]|\[[-\d\s,]*\]\s*$|\[\s*(-?\d+\s*,|\[))')
+_LATER_ROW = re.compile(rb'\n\s*\[?\s*\{\s*"')  # below a comment or a program's message, which the parser then names
 _TYPED = {"Parquet": open_parquet, "Arrow": open_arrow, "NumPy": open_npy, "Delta": open_delta}
 
 
@@ -138,7 +139,10 @@ def file_format(file: File) -> str:
     head = file.head()
     if marked := next((format_ for magic, format_ in _MAGIC.items() if head.startswith(magic)), None):
         return marked
-    return "JSON" if _JSON.match(head.replace(b"\0", b"")) else _DAMAGED.get(file.path.suffix.lower(), "text")
+    head = head.replace(b"\0", b"")
+    if _JSON.match(head) or ("json" in "".join(file.path.suffixes).lower() and _LATER_ROW.search(head)):
+        return "JSON"
+    return _DAMAGED.get(file.path.suffix.lower(), "text")
 
 
 def open_source(source: Any, reading: Reading, wanted: Sequence[str]) -> Opened:
