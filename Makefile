@@ -3,13 +3,16 @@ DATA ?= data
 BENCH ?= speed
 BIN := .venv/bin
 
-.PHONY: demo test test-slow coverage test-wheel test-oldest lint docs bench
+.PHONY: demo test test-long test-slow coverage test-wheel test-oldest lint docs bench
 
 demo: .venv/.has-core
 	$(BIN)/delible demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow'
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not (long or slow)'
+
+test-long: .venv/.has-dev
+	$(BIN)/pytest -n 2 --dist loadgroup -m long
 
 test-slow: .venv/.has-dev
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow
@@ -43,9 +46,8 @@ bench: .venv/.has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# pip would compile every module to bytecode on one core. This uses all, and passes over the third that is never imported.
-# Some packages ship files for a newer Python, which fail harmlessly.
+# pip would compile every module to bytecode, though most are never imported. Python does it for those that are.
+unexport PYTHONDONTWRITEBYTECODE
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.$(if $(filter core,$*),,[$*])'
-	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/transformers/models/\w+/modeling_' .venv/lib src || true
 	touch $@
