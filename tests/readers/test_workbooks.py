@@ -207,6 +207,11 @@ def test_a_workbook_that_lists_nobody(tmp_path):
     assert read_id_list(saved(tmp_path, ods(ods_row("ID"))), "id") == []
 
 
+def test_an_empty_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"t\.xlsx is empty"):
+        read_id_list(saved(tmp_path, b"", "t.xlsx"), "id")
+
+
 def test_a_cover_sheet_is_no_list_of_ids(tmp_path):
     with pytest.raises(InputError, match="several sheets"):
         read_id_list(xlsx(tmp_path, change=lambda book: book.create_sheet("Cover", 0).append(["May"])), "id")

@@ -82,6 +82,8 @@ def _remarks(source: str, markup: Markup, padded: bool, first_row: int) -> list[
 
 
 def _read(file: File, name: str | None, notes: list[str]) -> tuple[Grid, Markup]:
+    if not file.size:
+        raise InputError(f"{file.name} is empty. Copy or save it again.")
     try:
         markups, is_ods = _inspect(file)
         with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
