@@ -1,6 +1,7 @@
 PYTHON ?= python3
 DATA ?= data
 BENCH ?= speed
+MARKS ?= not (long or slow)
 BIN := .venv/bin
 
 .PHONY: demo test test-long test-slow coverage test-wheel test-oldest lint docs bench
@@ -9,7 +10,7 @@ demo: .venv/.has-core
 	$(BIN)/delible demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest -n 2 --dist loadgroup -m 'not (long or slow)'
+	$(BIN)/pytest -n 2 --dist loadgroup -m '$(MARKS)'
 
 test-long: .venv/.has-dev
 	$(BIN)/pytest -n 2 --dist loadgroup -m long

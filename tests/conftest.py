@@ -55,8 +55,8 @@ SLOW = re.compile(
     r"|any_history_equals_a_fresh_fit\[(Divide|Quantized)|forgotten_at_the_defaults\[(retrain|neggrad)"
     r"|as_it_would_by_itself\[[12]|false_alarms_are_rare\[scenario[1-9]"
 )
-#: Of the rest, these are left to `.ci/run`, which keeps `make test` within ten minutes on a slow machine. By line: long
-#: histories of changes; kills and races; networks that are trained to the end; and other long runs.
+#: Of the rest, these are left to `make test-long` and `.ci/run`. By line: long histories of changes; kills and races;
+#: networks that are trained to the end; and other long runs.
 LONG = re.compile(
     r"any_history|any_run_of_changes|_in_turn|added_back|one_at_a_time|bands_are_sifted"
     r"|test_a_kill_|test_kill_9|after_a_kill|that_is_killed|verbs_that_race|interruption_at_any_step"
