@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from delible import AdditiveRegressor, BlendClassifier, BlendRegressor, InputError, RandomForestRegressor
-from tests.additive.support import golden_fingerprint
+from delible.additive.equations import Equations
+from tests.additive.support import golden_fingerprint, mixed
 from tests.additive.test_estimators import GOLDEN as ADDITIVE_GOLDEN
 from tests.additive.test_estimators import REPEATS
 
@@ -27,6 +29,20 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("kind", GOLDEN)
 def test_fingerprints_never_change(kind):
     assert golden_fingerprint(kind) == GOLDEN[kind]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_with_one_job_blas_keeps_to_one_thread(n_jobs, monkeypatch):
+    threads, solve = [], Equations.solve
+
+    def noting(self):
+        threads.append(max(one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"))
+        return solve(self)
+
+    monkeypatch.setattr(Equations, "solve", noting)
+    with threadpool_limits(2):
+        BlendClassifier(8, n_jobs=n_jobs).fit(*mixed(np.random.default_rng(0), 300, 2)).forget([0])
+    assert threads == [n_jobs] * 2
 
 
 @pytest.mark.generic_processor

@@ -1,6 +1,7 @@
 """An exact blend in memory: an additive model and a forest over the same records, and the weights that mix them."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from delible.blend.leaves import leaf_means, leaves_of, sort_rows
 from delible.blend.mixing import Mix, mix_for_classes, mix_for_values
 from delible.blend.sample import Sample
 from delible.compute.arrays import narrowest
-from delible.compute.threads import split, spread
+from delible.compute.threads import one_blas_thread, split, spread
 from delible.forest.layout import Table
 from delible.forest.model import Forest, worth_amending
 from delible.forest.settings import Settings as ForestSettings
@@ -65,6 +66,10 @@ class Blend:
             self._sample = None
 
     def settle(self, records: ArrayRecords) -> bool:
+        with one_blas_thread() if records.threads == 1 else nullcontext():
+            return self._settle(records)
+
+    def _settle(self, records: ArrayRecords) -> bool:
         passed = self.additive.settle(records, need_rows=True) | self.forest.settle(records)
         if self._is_loaded and self._settings.regression:
             sort_rows(self.forest.grower)
